@@ -1,0 +1,115 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"litectrl/internal/disk"
+)
+
+// Private is a git directory that the workspace cannot reach. It borrows the
+// user's objects and none of their settings, refs, hooks or remotes.
+type Private struct {
+	Dir  string
+	Tree string
+	// LFS turns the Git LFS filter on for what is written into the tree.
+	LFS  bool
+	repo *Repo
+}
+
+// Init makes the directory borrow from repo. Of an earlier use it keeps only the index.
+func (p *Private) Init(repo *Repo) error {
+	p.repo = repo
+	entries, _ := os.ReadDir(p.Dir)
+	for _, entry := range entries {
+		if entry.Name() != "index" {
+			if err := disk.RemoveAll(filepath.Join(p.Dir, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Join(p.Dir, "objects", "info"), 0o700), repo.writeSkeleton(p.Dir, false)); err != nil {
+		return err
+	}
+	return p.borrow(repo)
+}
+
+// borrow adds a repository's objects. Git LFS finds its store beside them.
+func (p *Private) borrow(repo *Repo) error {
+	alternates, err := os.OpenFile(filepath.Join(p.Dir, "objects", "info", "alternates"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = alternates.WriteString(filepath.Join(repo.Common, "objects") + "\n")
+	return errors.Join(err, alternates.Close())
+}
+
+func (p *Private) git(settings ...string) caller {
+	settings = append(settings,
+		"core.excludesFile=/dev/null", "core.attributesFile=/dev/null", "core.protectNTFS=false", "core.fsync=none",
+		"checkout.workers="+strconv.Itoa(min(8, runtime.GOMAXPROCS(0))))
+	env := []string{
+		"GIT_DIR=" + p.Dir, "GIT_WORK_TREE=" + p.Tree,
+		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
+		"GIT_CONFIG_COUNT=" + strconv.Itoa(len(settings)),
+	}
+	for i, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		env = append(env, "GIT_CONFIG_KEY_"+strconv.Itoa(i)+"="+key, "GIT_CONFIG_VALUE_"+strconv.Itoa(i)+"="+value)
+	}
+	return caller{dir: p.Tree, env: env}
+}
+
+// writer is git for the calls that write files. The address that is no
+// repository keeps Git LFS from fetching, whatever .lfsconfig says.
+func (p *Private) writer() caller {
+	if !p.LFS {
+		return p.git()
+	}
+	settings := []string{"filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true", "lfs.url=file:///dev/null", "lfs.fetchinclude=", "lfs.fetchexclude=", "lfs.skipdownloaderrors=false"}
+	if p.repo.lfsStorage != "" {
+		settings = append(settings, "lfs.storage="+p.repo.lfsStorage)
+	}
+	return p.git(settings...)
+}
+
+// scratchIndex returns git with a new index that holds just the entries. Its
+// cost follows their number and not the size of the repository.
+func (p *Private) scratchIndex(ctx context.Context, git caller, entries []Entry) (caller, error) {
+	index := filepath.Join(p.Dir, "scratch-index")
+	if err := errors.Join(os.RemoveAll(index), os.RemoveAll(index+".lock")); err != nil {
+		return git, err
+	}
+	git = git.with("GIT_INDEX_FILE=" + index)
+	if len(entries) == 0 {
+		return git, nil
+	}
+	records := make([]string, len(entries))
+	for i, entry := range entries {
+		records[i] = entry.Mode + " " + entry.ID + "\t" + entry.Path
+	}
+	_, err := git.run(ctx, records, "update-index", "-z", "--index-info")
+	return git, err
+}
+
+// copyIndex keeps the index's time, by which git knows what it must hash again.
+func (p *Private) copyIndex(to string) error {
+	from := filepath.Join(p.Dir, "index")
+	if os.Link(from, to) == nil {
+		return nil // git replaces an index, and never writes into one
+	}
+	info, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	index, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(to, index, 0o666), os.Chtimes(to, info.ModTime(), info.ModTime()))
+}
