@@ -1,0 +1,157 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"litectrl/internal/disk"
+	"litectrl/internal/git"
+)
+
+// Checkout makes the tree exactly the base commit. Of an earlier checkout, at
+// any commit, it keeps each file that is provably untouched and the same in both.
+func (w *Workspace) Checkout(ctx context.Context) error {
+	if err := errors.Join(w.Unseal(), os.RemoveAll(w.path(manifestFile))); err != nil {
+		return err
+	}
+	if kept, err := w.keepUntouched(ctx); err == nil && w.fill(ctx, kept) == nil {
+		return nil
+	}
+	// The tree itself stays, since Codex may be running in it.
+	entries, err := os.ReadDir(w.Tree)
+	errs := []error{err, os.RemoveAll(filepath.Join(w.git.Dir, "index")), os.RemoveAll(filepath.Join(w.git.Dir, "index.lock"))}
+	for _, entry := range entries {
+		errs = append(errs, disk.RemoveAll(filepath.Join(w.Tree, entry.Name())))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return w.fill(ctx, nil)
+}
+
+var errNothingToKeep = errors.New("the earlier checkout cannot be reused")
+
+// keepUntouched removes all from the tree but the files that it returns.
+func (w *Workspace) keepUntouched(ctx context.Context) (map[string]*file, error) {
+	if w.base == nil {
+		return nil, errNothingToKeep
+	}
+	if now, err := w.probe(); err != nil || now.Mode != w.base.Modes {
+		return nil, errNothingToKeep
+	}
+	// Other attributes would give the same blobs other bytes.
+	var attributes []git.Entry
+	for _, old := range w.base.Files {
+		if git.IsAttributes(old.Path) && old.ID != "" && old.Regular() {
+			attributes = append(attributes, old.Entry)
+		}
+	}
+	if wanted := w.Base.Attributes(); len(wanted) != len(attributes) ||
+		slices.ContainsFunc(wanted, func(entry git.Entry) bool { return !slices.Contains(attributes, entry) }) {
+		return nil, errNothingToKeep
+	}
+
+	found, err := w.compare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.removeDirt(found); err != nil {
+		return nil, err
+	}
+	kept := make(map[string]*file, len(w.base.Files))
+	for i := range w.base.Files {
+		old := &w.base.Files[i]
+		entry, listed := w.Base.Lookup(old.Path)
+		switch {
+		case !found.intact[i]:
+		case old.Stamp.isDir() && (entry.Mode == git.ModeSubmodule || len(w.Base.Under(old.Path+"/")) > 0):
+		case listed && entry == old.Entry:
+			kept[old.Path] = old
+		default:
+			if err := disk.RemoveAll(filepath.Join(w.Tree, old.Path)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return kept, nil
+}
+
+// fill writes what is missing, and records the result.
+func (w *Workspace) fill(ctx context.Context, kept map[string]*file) error {
+	w.base, w.last = nil, nil
+	var nested []git.Entry
+	for _, entry := range w.Base.Entries {
+		if entry.Mode == git.ModeSubmodule {
+			if err := os.MkdirAll(filepath.Join(w.Tree, entry.Path), 0o777); err != nil {
+				return err
+			}
+		} else if entry.Nested && kept[entry.Path] == nil {
+			nested = append(nested, entry)
+		}
+	}
+	if err := w.git.Checkout(ctx, w.Base, nested); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(w.Tree, ".git"), []byte(w.repo.Link(w.Tree)), 0o666); err != nil {
+		return err
+	}
+	base, err := w.record(ctx, kept)
+	if err != nil {
+		return err
+	}
+	w.base, w.last = base, &Diff{}
+	return w.saveManifest()
+}
+
+// Reset puts the tree back to the base commit and empties the temp directory.
+func (w *Workspace) Reset(ctx context.Context) error {
+	if err := errors.Join(w.Unseal(), disk.Empty(w.Temp)); err != nil {
+		return err
+	}
+	var found *comparison
+	if w.last != nil {
+		found = w.last.found
+	} else {
+		var err error
+		if found, err = w.compare(ctx); err != nil {
+			return err
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	w.last = nil
+	errs := []error{w.removeDirt(found)}
+	var missing []git.Entry
+	for i, old := range w.base.Files {
+		switch name := filepath.Join(w.Tree, old.Path); {
+		case found.intact[i]:
+		case old.Stamp.isDir():
+			errs = append(errs, os.MkdirAll(name, 0o777))
+		case old.Path == ".git":
+			errs = append(errs, os.WriteFile(name, []byte(w.base.Link), 0o666))
+		default:
+			missing = append(missing, old.Entry)
+		}
+	}
+	if err := errors.Join(append(errs, w.git.Write(ctx, w.Base, missing))...); err != nil {
+		return err
+	}
+	w.last = &Diff{}
+	return nil
+}
+
+// removeDirt removes what is not exactly as it was checked out.
+func (w *Workspace) removeDirt(found *comparison) error {
+	var errs []error
+	for dir, mode := range found.dirModes {
+		errs = append(errs, chmod(filepath.Join(w.Tree, dir), mode))
+	}
+	for _, dirt := range slices.Concat(found.added, found.altered, found.touched) {
+		errs = append(errs, disk.RemoveAll(filepath.Join(w.Tree, dirt.name)))
+	}
+	return errors.Join(errs...)
+}
