@@ -1,0 +1,90 @@
+package controller
+
+import (
+	"context"
+	"path"
+	"slices"
+
+	"litectrl/internal/fault"
+	"litectrl/internal/git"
+	"litectrl/state"
+)
+
+// Applied is a patch that is now in the user's working tree.
+type Applied struct {
+	RunID, Dir string
+	Paths      []string
+	// OtherBase is the commit that the patch was verified on, if HEAD is another.
+	OtherBase string
+}
+
+// Apply puts a READY run's patch into the working tree at dir, all or nothing.
+// It refuses if a path of the patch has uncommitted work, and never commits.
+func (h *History) Apply(ctx context.Context, name, dir string) (*Applied, error) {
+	record, status, err := h.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if record.State != state.Ready {
+		return nil, fault.New(fault.InvalidUsage, "run %s is %s, and only a READY patch is applied", record.ID, status).
+			WithHint("`litectrl show %s` says what to do, and `litectrl diff %[1]s` prints its patch", record.ID)
+	}
+	patch, err := intactPatch(h.store, record)
+	if err != nil {
+		return nil, err
+	}
+	repo, err := git.Open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	if repo.Top == "" {
+		return nil, fault.New(fault.RepoUnusable, "%s has no working tree", repo.Dir()).WithHint("give --repo a checkout")
+	}
+	applied := &Applied{RunID: record.ID, Dir: repo.Top, Paths: record.Attempt.ChangedPaths}
+	if _, err := repo.Resolve(ctx, record.BaseSHA); err != nil {
+		return nil, fault.New(fault.BaseNotFound, "%s lacks the run's base commit %s, so it may be another project", repo.Top, record.BaseSHA).
+			WithHint("the run was made in %s; name a clone of that with --repo", record.Repo)
+	}
+	if head, _ := repo.Resolve(ctx, "HEAD"); head != record.BaseSHA {
+		applied.OtherBase = record.BaseSHA
+	}
+
+	dirty, err := repo.Dirty(ctx, true)
+	if err != nil {
+		return nil, fault.Or(err, fault.New(fault.RepoUnusable, "%v", err).WithHint("see whether `git status` works there"))
+	}
+	if clashes := overlap(dirty, applied.Paths); len(clashes) > 0 {
+		if repo.Apply(ctx, patch, "--reverse", "--check") == nil {
+			return nil, fault.New(fault.WorkspaceChanged, "the patch is already applied in %s", repo.Top).WithHint("review it with `git diff`, then commit it")
+		}
+		return nil, fault.New(fault.WorkspaceChanged, "uncommitted work is in the way, so nothing was applied: %s", some(clashes)).WithHint("commit or stash it first")
+	}
+	if err := repo.Apply(ctx, patch); err != nil {
+		return nil, fault.Or(err, fault.New(fault.WorkspaceChanged, "the patch does not apply, so nothing was changed: %v", err).
+			WithHint("apply it on its base, %s, or run the task again with --base HEAD", record.BaseSHA))
+	}
+	return applied, nil
+}
+
+// overlap returns the dirty paths that are, hold or lie below a changed one.
+func overlap(dirty, changed []string) []string {
+	const itself, above = 1, 2
+	role := map[string]int{}
+	for _, name := range changed {
+		role[name] = itself
+		for dir := path.Dir(name); dir != "." && role[dir] == 0; dir = path.Dir(dir) {
+			role[dir] = above
+		}
+	}
+	return slices.DeleteFunc(dirty, func(name string) bool {
+		if role[name] != 0 {
+			return false
+		}
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			if role[dir] == itself {
+				return false
+			}
+		}
+		return true
+	})
+}

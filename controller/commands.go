@@ -1,0 +1,211 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"litectrl/appserver"
+	"litectrl/controller/confine"
+	"litectrl/internal/disk"
+	"litectrl/internal/fault"
+	"litectrl/internal/proc"
+	"litectrl/state"
+	"litectrl/taskspec"
+	"litectrl/verify"
+)
+
+// phase is an occasion on which the task's commands run. It names their logs.
+type phase string
+
+const (
+	setupPhase     phase = "setup"
+	baseSetupPhase phase = "base-setup"
+	baselinePhase  phase = "baseline"
+	verifyPhase    phase = "verify"
+)
+
+func (r *run) site() confine.Site {
+	env := environ()
+	defaults := DefaultMachine()
+	site := confine.Site{
+		Env: r.secretSet().Withhold(env), Repo: r.repo,
+		Private: slices.Concat(r.private(), defaults.private(), []string{r.StatePath + "-wal", filepath.Dir(r.workspace.Home), appserver.Home(env)}),
+		Tree:    r.workspace.Tree, Temp: r.workspace.Temp, Cache: r.cache(r.repo.Common),
+	}
+	site.Needed = []string{site.Cache}
+	if r.codex != nil {
+		site.Needed = append(site.Needed, r.codex.Root)
+	}
+	return site
+}
+
+// confined reports whether set-up and verification run in Codex's sandbox.
+func (r *run) confined() bool { return !r.ExternalSandbox && r.task.Sandbox != taskspec.Off }
+
+func (r *run) policy(when phase) (confine.Policy, error) {
+	allow := confine.Allow(r.task.AllowPaths)
+	switch {
+	case !r.confined():
+		return r.site().Open(), nil
+	case r.task.Sandbox == taskspec.Strict && (when == verifyPhase || when == baselinePhase):
+		return r.site().Strict(len(r.task.Setup) > 0, allow), nil
+	default:
+		// By this gc knows which caches are in use.
+		_ = os.Chtimes(r.cache(r.repo.Common), time.Time{}, time.Now())
+		return r.site().Guarded(r.workspace.Base, allow)
+	}
+}
+
+// findPrograms makes sure that the machine has the commands' programs.
+func (r *run) findPrograms(when phase, commands [][]string) error {
+	policy, err := r.policy(when)
+	for i := 0; err == nil && i < len(commands); i++ {
+		err = r.findProgram(policy, commands[i][0])
+	}
+	return err
+}
+
+// findProgram passes over a path inside the workspace, which the patch may bring.
+func (r *run) findProgram(policy confine.Policy, name string) error {
+	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
+		return nil
+	}
+	reachable := func(file string) bool {
+		return disk.Within(file, r.workspace.Tree) || !confine.Hides(policy.Hide, disk.Resolve(file))
+	}
+	if file, ok := proc.Find(name, policy.Path(), r.workspace.Tree); ok && reachable(file) {
+		return nil
+	}
+	if file, ok := proc.Find(name, proc.Path(), r.workspace.Tree); ok {
+		return fault.New(fault.CommandNotFound, "the program %s lies where the sandbox hides it", disk.Resolve(file)).
+			WithHint("install it in the workspace with setup, or open its directory in allow_paths.read")
+	}
+	return fault.New(fault.CommandNotFound, "no program %q was found on PATH (%s)", name, strings.Join(proc.Path(), ":")).
+		WithHint("install it, or add its directory to PATH; cron's PATH is short")
+}
+
+func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, policy confine.Policy, err error) {
+	if r.confined() {
+		if err := r.locateCodex(); err != nil {
+			return runner, policy, err
+		}
+		if r.record.CodexVersion == "" {
+			if r.record.CodexVersion, err = r.codex.Version(ctx); err != nil {
+				return runner, policy, err
+			}
+		}
+	}
+	if policy, err = r.policy(when); err != nil {
+		return runner, policy, err
+	}
+	runner = verify.Runner{Dir: r.workspace.Tree, Secrets: r.secretSet(), Env: r.secretSet().Withhold(environ(), r.task.PassEnv...)}
+	if !r.confined() {
+		runner.Env = append(runner.Env, policy.Env()...)
+		return runner, policy, nil
+	}
+	sandbox := sandboxOf(policy)
+	sandbox.Write = append(sandbox.Write, r.workspace.Tree)
+	emptyHome := filepath.Join(r.workspace.Home, "codex")
+	runner.Sandbox, runner.Env = r.codex.Confine(sandbox, policy.Env()), appserver.WithHome(runner.Env, emptyHome)
+	return runner, policy, os.MkdirAll(emptyHome, 0o700)
+}
+
+// runCommands runs commands in order, noting each in ran, and returns the first
+// that fails. After each that passes, a check that is not nil can end the series.
+func (r *run) runCommands(ctx context.Context, when phase, commands [][]string, ran *[]state.Command, check func(state.Command) error) (*state.Command, error) {
+	runner, policy, err := r.runner(ctx, when)
+	if err != nil {
+		return nil, err
+	}
+	*ran = nil
+	shown := r.maskCommands(commands)
+	for i, argv := range commands {
+		if err := r.findProgram(policy, argv[0]); err != nil {
+			return nil, err
+		}
+		command := state.Command{Argv: shown[i], Log: r.evidenceName(fmt.Sprintf("%s-%d.log", when, i+1))}
+		r.log(state.KindStep, "%s: %s", when, proc.Quote(command.Argv...))
+		r.workspace.Expose()
+		result, err := runner.Run(ctx, argv, r.evidence(command.Log))
+		if fault.Is(err, fault.SandboxUnavailable) {
+			return nil, fault.From(err).WithHint(appserver.SandboxHint)
+		}
+		command.ExitCode, command.DurationMS = result.ExitCode, result.Duration.Milliseconds()
+		if err == nil || ctx.Err() != nil {
+			*ran = append(*ran, command)
+		}
+		if err != nil {
+			return nil, err
+		}
+		r.log(state.KindCommand, "%s: exit %d after %v", when, command.ExitCode, result.Duration.Round(time.Millisecond))
+		if command.ExitCode != 0 {
+			return &command, r.diskFault(command)
+		}
+		if check != nil {
+			if err := check(command); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// diskFault returns an error if a full disk is why the command failed.
+func (r *run) diskFault(command state.Command) error {
+	// A compiler that ran out of room has usually cleaned up by now.
+	free, err := disk.Free(r.workspace.Tree)
+	wasFull := err == nil && free < 1<<30 && strings.Contains(strings.ToLower(r.excerpt(command)), "no space left on device")
+	if wasFull || disk.Full(r.workspace.Tree) {
+		return fmt.Errorf("the disk of %s is full", r.workspace.Tree)
+	}
+	return nil
+}
+
+// excerpt is the end of a command's masked output, as a prompt gets it.
+func (r *run) excerpt(command state.Command) string {
+	return verify.Excerpt(r.evidence(command.Log), 8<<10)
+}
+
+// describe words a failed command.
+func describe(command *state.Command) string {
+	return fmt.Sprintf("%s exited with code %d", clip(proc.Quote(command.Argv...), 200), command.ExitCode)
+}
+
+var (
+	deniedFile    = regexp.MustCompile(`(?i)read-only file system|permission denied|operation not permitted|\bE(ROFS|ACCES|PERM)\b`)
+	deniedNetwork = regexp.MustCompile(`(?i)network is unreachable|could not resolve|name resolution|socket: operation not permitted|\bE(AI_AGAIN|NETUNREACH|CONNREFUSED)\b`)
+)
+
+// mend says what probably made a command fail, where litectrl itself may be the cause.
+func (r *run) mend(command *state.Command, otherwise string) string {
+	output := r.excerpt(*command)
+	var causes []string
+	for _, name := range r.secretSet().Names() {
+		if !slices.Contains(r.task.PassEnv, name) && strings.Contains(output+proc.Quote(command.Argv...), name) {
+			causes = append(causes, fmt.Sprintf("the variable %s is withheld as a secret: name it in pass_env", name))
+		}
+	}
+	if r.confined() && r.task.Sandbox == taskspec.Strict && deniedNetwork.MatchString(output) {
+		causes = append(causes, `the strict sandbox has no network, not even loopback: use "sandbox": "guarded"`)
+	} else if r.confined() && deniedFile.MatchString(output) {
+		causes = append(causes, "the sandbox probably denied an access: open the path in allow_paths, or pass a variable with pass_env")
+	}
+	if len(r.workspace.Base.Absent) > 0 {
+		causes = append(causes, "submodules are empty until you run "+r.repo.Command("submodule", "update", "--init", "--recursive"))
+	}
+	return strings.Join(append(causes, otherwise), "; ")
+}
+
+func names(env []string) []string {
+	names := make([]string, len(env))
+	for i, pair := range env {
+		names[i], _, _ = strings.Cut(pair, "=")
+	}
+	return names
+}

@@ -1,0 +1,131 @@
+package controller
+
+import (
+	"context"
+	"sync"
+
+	"litectrl/appserver"
+	"litectrl/controller/confine"
+	"litectrl/state"
+	"litectrl/taskspec"
+)
+
+// worker is an app-server for one turn. Its fields are set when ready is closed.
+type worker struct {
+	ready  chan struct{}
+	cancel context.CancelFunc
+	err    error
+
+	server       *appserver.Server
+	account      appserver.Account
+	model, quota string
+}
+
+// summonWorker starts Codex, and asks in the background all that costs no token.
+func (r *run) summonWorker(ctx context.Context) {
+	w := &worker{ready: make(chan struct{})}
+	ctx, w.cancel = context.WithCancel(ctx)
+	r.worker = w
+	if w.err = r.locateCodex(); w.err != nil {
+		close(w.ready)
+		return
+	}
+	policy, env := r.modelPolicy(), r.site().Env
+	options := appserver.Options{Workspace: r.workspace.Tree, ClientVersion: r.Version}
+	if !r.ExternalSandbox {
+		options.Sandbox = new(sandboxOf(policy))
+	}
+	thread := appserver.Thread{Inherit: names(env), Set: policy.Set}
+	if r.task.Model.Instructions == taskspec.Lean {
+		thread.Instructions = leanInstructions
+	}
+	go func() {
+		defer close(w.ready)
+		if w.server, w.err = r.codex.Start(ctx, options); w.err == nil {
+			w.err = w.admit(ctx, r.task.Model, r.MaxQuotaPercent, thread)
+		}
+	}()
+}
+
+func (w *worker) admit(ctx context.Context, model taskspec.Model, maxQuota float64, thread appserver.Thread) (err error) {
+	var probing sync.WaitGroup
+	var probeErr error
+	probing.Go(func() { probeErr = w.server.Probe(ctx) })
+	defer probing.Wait()
+
+	if w.account, err = w.server.Account(ctx); err != nil {
+		return err
+	}
+	if w.model, err = w.server.Model(ctx, w.account, model.ID, model.Effort); err != nil {
+		return err
+	}
+	if w.quota, err = w.server.Quota(ctx, w.account, w.model, maxQuota); err != nil {
+		return err
+	}
+	thread.Model = w.model
+	err = w.server.StartThread(ctx, thread)
+	if probing.Wait(); probeErr != nil {
+		return probeErr
+	}
+	return err
+}
+
+// preflight makes sure that a turn would not be wasted.
+func (r *run) preflight(ctx context.Context) error {
+	if r.worker == nil {
+		r.summonWorker(ctx)
+	}
+	w := r.worker
+	if <-w.ready; w.server != nil {
+		r.record.CodexVersion = w.server.Version
+		r.logDeclined()
+	}
+	if w.err != nil {
+		return w.err
+	}
+	r.record.Model = w.model
+	r.log(state.KindStep, "Codex %s is ready: %s through %s; %s", w.server.Version, w.model, w.account.Kind, w.quota)
+	if len(r.task.Setup) > 0 {
+		return r.findPrograms(setupPhase, r.task.Setup)
+	}
+	return r.findPrograms(verifyPhase, r.task.Verify)
+}
+
+func (r *run) logDeclined() {
+	for _, request := range r.worker.server.TakeDeclined() {
+		r.declined(request)
+	}
+}
+
+func (r *run) declined(request string) {
+	r.log(state.KindDeclined, "declined a request from Codex: %s", request)
+}
+
+// dismissWorker ends Codex and all that it started.
+func (r *run) dismissWorker() {
+	if w := r.worker; w != nil {
+		w.cancel()
+		if <-w.ready; w.server != nil {
+			w.server.Close()
+		}
+		r.worker = nil
+	}
+}
+
+func (r *run) locateCodex() (err error) {
+	if r.codex == nil {
+		r.codex, err = appserver.Locate(r.CodexBin, environ())
+	}
+	return err
+}
+
+func (r *run) modelPolicy() confine.Policy {
+	if r.ExternalSandbox {
+		return r.site().Open()
+	}
+	return r.site().Model(len(r.task.Setup) > 0)
+}
+
+func sandboxOf(policy confine.Policy) appserver.Sandbox {
+	return appserver.Sandbox{Write: policy.Write, Hide: policy.Hide, Network: policy.Network}
+}
