@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/mattn/go-shellwords"
+	"github.com/spf13/cobra"
+
+	"litectrl/internal/fault"
+	"litectrl/internal/git"
+	"litectrl/internal/proc"
+	"litectrl/taskspec"
+)
+
+type initFlags struct {
+	repo, goal, id, output string
+	write, verify          []string
+}
+
+func (a *app) initCommand() *cobra.Command {
+	var f initFlags
+	command := &cobra.Command{
+		Use: "init --goal TEXT --write PATTERN", Short: "Write a task file",
+		Long: `Writes a task that is pinned to HEAD. Without --verify it proposes the checks,
+and the set-up, from go.mod, package.json, Cargo.toml, pyproject.toml or a Makefile.`,
+		Example: `  litectrl init --goal "Retry failed uploads" --write "upload/**" -o task.json
+  litectrl init --goal "Fix the lint" --write "src/**" --verify "npm run lint"`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			text, err := a.draft(command, f)
+			if err != nil {
+				return fault.From(err)
+			}
+			if f.output == "" {
+				a.stdout.printf("%s", text)
+				return nil
+			}
+			return a.create(f, text)
+		},
+	}
+	flags := command.Flags()
+	repoFlag(command, &f.repo)
+	flags.StringVar(&f.goal, "goal", "", "what the model is to do")
+	flags.StringArrayVar(&f.write, "write", nil, "a file, dir/** or glob that may change, from the repository's root; repeatable")
+	flags.StringVar(&f.id, "id", "", "the task's id; by default made from the goal")
+	flags.StringArrayVar(&f.verify, "verify", nil, "a `command` that must pass; repeatable")
+	flags.StringVarP(&f.output, "output", "o", "", "write a new `file` instead of standard output")
+	return command
+}
+
+func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
+	if strings.TrimSpace(f.goal) == "" || len(f.write) == 0 {
+		return "", fault.New(fault.InvalidUsage, "init needs --goal and --write").WithHint(`for example: litectrl init --goal "Retry failed uploads" --write "upload/**"`)
+	}
+	ctx := command.Context()
+	repo, err := git.Open(ctx, f.repo)
+	if err != nil {
+		return "", err
+	}
+	task := taskspec.Task{Version: 1, TaskID: cmp.Or(f.id, slug(f.goal)), Goal: f.goal, Limits: taskspec.DefaultLimits()}
+	if task.BaseSHA, err = repo.Resolve(ctx, "HEAD"); err != nil {
+		return "", err
+	}
+	for _, path := range f.write {
+		path = strings.TrimPrefix(path, "./")
+		if dir := strings.TrimSuffix(path, "/"); dir == "" || dir == "." {
+			path = "**"
+		} else if dir != path || repo.IsDir(ctx, task.BaseSHA, dir) {
+			path = dir + "/**"
+		}
+		task.WritePaths = append(task.WritePaths, taskspec.Pattern(path))
+	}
+	if task.Setup, task.Verify, err = propose(ctx, repo, task.BaseSHA); err != nil {
+		return "", err
+	}
+	if len(f.verify) > 0 {
+		if task.Verify, err = splitCommands(f.verify); err != nil {
+			return "", err
+		}
+	} else if len(task.Verify) == 0 {
+		return "", fault.New(fault.InvalidUsage, "nothing committed at the repository's root shows how it is tested").WithHint(`name a check, such as --verify "make test"`)
+	}
+
+	text := wordList.ReplaceAllStringFunc(jsonText(task, "  "), func(list string) string {
+		return lineBreak.ReplaceAllString(strings.ReplaceAll(list, ",\n", ", \n"), "")
+	})
+	if _, err := taskspec.Load(strings.NewReader(text), ""); err != nil {
+		return "", fault.From(err).WithHint("correct the flag that gives that field")
+	}
+	if dirty, _ := repo.Dirty(ctx, false); len(dirty) > 0 {
+		a.stderr.printf("The task is pinned to HEAD: it will not see your uncommitted changes.\n")
+	}
+	return text, nil
+}
+
+// A list of strings reads best on one line.
+var (
+	wordList  = regexp.MustCompile(`\[\n( *".*\n)+ *\]`)
+	lineBreak = regexp.MustCompile(`\n *`)
+	notInID   = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+func slug(goal string) string {
+	words := strings.Fields(notInID.ReplaceAllString(strings.ToLower(goal), " "))
+	id := strings.Join(words[:min(5, len(words))], "-")
+	return cmp.Or(id[:min(48, len(id))], "task")
+}
+
+func splitCommands(lines []string) ([][]string, error) {
+	var commands [][]string
+	for _, text := range lines {
+		parser := shellwords.NewParser()
+		argv, err := parser.Parse(text)
+		if err != nil || parser.Position >= 0 || strings.ContainsAny(unquoted.ReplaceAllString(text, ""), "$`\n") {
+			return nil, fault.New(fault.InvalidUsage, "--verify %q has shell syntax or an open quote, and no shell runs it", text).
+				WithHint("give --verify once for each command, or name a shell: --verify %s", proc.Quote("sh -c "+proc.Quote(text)))
+		}
+		commands = append(commands, argv)
+	}
+	return commands, nil
+}
+
+// unquoted removes what a shell would not expand.
+var unquoted = regexp.MustCompile(`\\.|'[^']*'`)
+
+func (a *app) create(f initFlags, text string) error {
+	file, err := os.OpenFile(f.output, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err == nil {
+		_, err = file.WriteString(text)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return fault.New(fault.InvalidUsage, "%v", err).WithHint("give -o a new file in a writable directory; init overwrites nothing")
+	}
+	next := []string{"litectrl", "--task", f.output}
+	if f.repo != "." {
+		next = append(next, "--repo", f.repo)
+	}
+	a.stderr.printf("Wrote %s. Read its checks, then run: %s\n", line(f.output), line(proc.Quote(next...)))
+	return nil
+}

@@ -1,0 +1,75 @@
+// Command litectrl runs one bounded Codex task and answers READY or STOPPED.
+// This package owns flags, subcommands, rendering and exit codes, and is the
+// only one that prints or exits.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"litectrl/controller"
+	"litectrl/internal/fault"
+	"litectrl/internal/proc"
+)
+
+// version is stamped in by "make".
+var version = "dev"
+
+func main() {
+	if len(os.Args) == 3 && os.Args[1] == proc.ReapCommand {
+		if proc.Reap(os.Args[2]) != nil {
+			os.Exit(fault.ExitMachine)
+		}
+		return
+	}
+	os.Exit(newApp().main(withSignals(), os.Args[1:]))
+}
+
+// withSignals returns a context that SIGINT, SIGTERM and SIGHUP cancel.
+func withSignals() context.Context {
+	// With a handler, a closed pipe fails a write and does not end the process.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() {
+		received, _ := (<-signals).(syscall.Signal)
+		cancel(controller.Interrupted(received))
+	}()
+	return ctx
+}
+
+// app holds the flags and streams that the commands share.
+type app struct {
+	stdout, stderr *screen
+	machine        controller.Machine
+	json           bool
+	exitCode       int
+}
+
+func newApp() *app {
+	machine := controller.DefaultMachine()
+	machine.Version = version
+	return &app{stdout: newScreen(os.Stdout), stderr: newScreen(os.Stderr), machine: machine}
+}
+
+func (a *app) main(ctx context.Context, args []string) int {
+	root := a.commands()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return a.exitCode
+	}
+	// Only cobra's errors come without a reason.
+	stop := fault.From(fault.Or(err, fault.New(fault.InvalidUsage, "%v", err).WithHint("see `%s --help`", command.CommandPath())))
+	if command.Annotations[givesResult] != "" && a.wantsJSON() {
+		a.printJSON(controller.Refusal(stop))
+	}
+	a.stderr.stop(stop.Message, stop.Hint)
+	return stop.ExitCode()
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/mattn/go-runewidth"
+
+	"litectrl/controller"
+	"litectrl/internal/git"
+	"litectrl/internal/proc"
+	"litectrl/state"
+	"litectrl/verify"
+)
+
+// maxListed bounds each list of paths in a summary.
+const maxListed = 20
+
+// digest is a result as the summary, the Markdown and the page show it.
+type digest struct {
+	*controller.Result
+	Verdict string
+	// Files are the first of the patch's files; Diffstat sums up all.
+	Files    []git.Stat
+	Diffstat string
+	Checks   []check
+	// Output is the end of the failed command's log.
+	Output string
+}
+
+type check struct {
+	state.Command
+	Phase string
+}
+
+func (c check) Line() string { return proc.Quote(c.Argv...) }
+
+func (c check) Outcome() string {
+	took := time.Duration(c.DurationMS) * time.Millisecond
+	switch c.ExitCode {
+	case 0:
+		return fmt.Sprintf("passed in %v", took)
+	case -1:
+		return fmt.Sprintf("cut short after %v", took)
+	default:
+		return fmt.Sprintf("exit %d after %v", c.ExitCode, took)
+	}
+}
+
+func newDigest(ctx context.Context, result *controller.Result) digest {
+	d := digest{Result: result, Verdict: verdict(result.Status, result.Reason)}
+	if result.Patch != "" {
+		stats, _ := git.PatchStats(ctx, string(result.Patch))
+		added, removed := 0, 0
+		for _, stat := range stats {
+			added, removed = added+stat.Added, removed+stat.Removed
+		}
+		if d.Files = first(stats); len(stats) > 0 {
+			d.Diffstat = fmt.Sprintf("%s, +%d -%d", plural(len(stats), "file"), added, removed)
+		}
+	}
+	add := func(phase string, commands []state.Command) {
+		for _, command := range commands {
+			if !slices.ContainsFunc(d.Checks, func(c check) bool { return c.Log == command.Log }) {
+				d.Checks = append(d.Checks, check{command, phase})
+			}
+		}
+	}
+	add("baseline", result.Baseline)
+	add("setup", result.Setup)
+	add("verify", result.Verification)
+	if failed := result.Failed(); failed != nil {
+		rows := strings.Split(verify.Excerpt(failed.Log, 2000), "\n")
+		d.Output = strings.Join(rows[max(0, len(rows)-15):], "\n")
+	}
+	return d
+}
+
+// Spent says what the run cost.
+func (d digest) Spent() string {
+	return fmt.Sprintf("%s (%s cached) in %s", commas(d.Usage.Total), commas(d.Usage.CachedInput), plural(d.Turns, "turn"))
+}
+
+func verdict(status string, reason controller.Optional) string {
+	return strings.TrimSpace(status + " " + string(reason))
+}
+
+func verdictStyle(status string, final bool) style {
+	switch {
+	case status == string(state.Ready):
+		return green
+	case status == controller.Running:
+		return cyan
+	case final:
+		return red
+	default:
+		return yellow
+	}
+}
+
+func change(stat git.Stat) string {
+	if stat.Binary {
+		return "binary"
+	}
+	return fmt.Sprintf("+%d -%d", stat.Added, stat.Removed)
+}
+
+func first[T any](items []T) []T { return items[:min(maxListed, len(items))] }
+
+func plural(n int, noun string) string { return english.Plural(n, noun, "") }
+
+// summary prints a result for a person.
+func (s *screen) summary(ctx context.Context, result *controller.Result) {
+	d := newDigest(ctx, result)
+	s.printf("%s  %s\n", s.paint(bold+";"+verdictStyle(d.Status, !d.Retryable), d.Verdict), strings.ReplaceAll(plain(d.Message), "\n", "\n  "))
+	if d.State != "" {
+		s.printf("\n")
+		s.field("run", "%s of task %s at %.12s", d.RunID, d.TaskID, d.BaseSHA)
+		s.field("tokens", "%s", d.Spent())
+	}
+	if d.ExternalSandbox {
+		s.field("sandbox", "external: litectrl confined nothing")
+	}
+	if d.Diffstat != "" {
+		s.field("patch", "%s", d.Diffstat)
+	}
+	for _, file := range d.Files {
+		s.field("", "%-10s %s", change(file), file.Path)
+	}
+	for _, violation := range first(d.Violations) {
+		s.field("violation", "%s: %s", violation.Path, violation.Why)
+	}
+	for _, path := range first(d.DiscardedPaths) {
+		s.field("discarded", "%s", path)
+	}
+	for _, check := range d.Checks {
+		s.field(check.Phase, "%s: %s", check.Line(), check.Outcome())
+	}
+	if d.RetryAt != nil {
+		s.field("retry at", "%s", d.RetryAt.Local().Format("2006-01-02 15:04 MST"))
+	}
+	if d.Output != "" {
+		s.printf("\n")
+		s.quoted(d.Output)
+	} else if d.FinalMessage != "" {
+		s.printf("\n")
+		s.quoted(strings.Join(first(strings.Split(runewidth.Truncate(string(d.FinalMessage), 2000, "…"), "\n")), "\n"))
+	}
+	if d.Hint != "" {
+		s.printf("\n%s %s\n", s.paint(bold, "Next:"), line(string(d.Hint)))
+	}
+}
