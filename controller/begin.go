@@ -1,9 +1,11 @@
 package controller
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"encoding/json"
 	"os"
 
 	"litectrl/appserver"
@@ -30,7 +32,7 @@ func (r *run) load(ctx context.Context) (err error) {
 	if r.task, err = taskspec.Load(r.Task, base); err != nil {
 		return err
 	}
-	r.record = state.Run{TaskID: r.task.TaskID, Task: r.task.Canonical, BaseSHA: r.task.BaseSHA}
+	r.record = state.Run{TaskID: r.task.TaskID, BaseSHA: r.task.BaseSHA}
 	return nil
 }
 
@@ -91,6 +93,15 @@ func (r *run) secretSet() *secret.Set {
 		r.secrets = secret.Find(os.Environ(), named...)
 	})
 	return r.secrets
+}
+
+// storedTask is the task as it is recorded. Its goal is masked, since reports
+// show it; its commands must stay as they are, for a later check.
+func (r *run) storedTask() []byte {
+	goal, _ := json.Marshal(r.task.Goal)
+	masked, _ := json.Marshal(r.mask(r.task.Goal))
+	const key = `"goal":`
+	return bytes.Replace(r.task.Canonical, append([]byte(key), goal...), append([]byte(key), masked...), 1)
 }
 
 func (r *run) mask(text string) string { return r.secretSet().Mask(text) }

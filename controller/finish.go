@@ -70,7 +70,7 @@ func (r *run) conclude(stop *fault.Error) error {
 		return r.advance(state.Ready, "READY")
 	}
 	if slices.Contains(rescuable, stop.Reason) {
-		if err := disk.WriteBytes(r.evidence(taskEvidence), r.task.Canonical); err != nil {
+		if err := disk.WriteBytes(r.evidence(taskEvidence), r.record.Task); err != nil {
 			return err
 		}
 	}

@@ -93,6 +93,7 @@ func (r *run) claimHome() error {
 		// The run goes on in another clone.
 		_ = git.Unregister(r.record.GitDir, r.workspace.Tree)
 	}
+	r.record.Task = r.storedTask()
 	r.record.Home, r.record.Repo, r.record.GitDir = home, r.repo.Dir(), r.repo.Common
 	r.record.Flags, r.record.ExternalSandbox = r.flags(), r.record.ExternalSandbox || r.ExternalSandbox
 	return errors.Join(r.workspace.Create(), os.WriteFile(filepath.Join(home, ownerFile), []byte(r.StatePath+"\n"+r.record.ID), 0o600))

@@ -155,7 +155,9 @@ func TestMachineFaultsAreRetryable(t *testing.T) {
 		"logged out": {fault.NotLoggedIn, "--with-api-key", func(r *rig) func() {
 			r.configure("", "requires_openai_auth = true\n")
 			r.setenv("OPENAI_API_KEY=sk-made-up")
-			return func() { r.write(r.codexHome, files{"auth.json": `{"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up"}`}) }
+			return func() {
+				r.write(r.codexHome, files{"auth.json": `{"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up"}`})
+			}
 		}},
 		"no provider key": {fault.NotLoggedIn, "ACME_LOGIN", func(r *rig) func() {
 			r.configure("", `env_key = "ACME_LOGIN"`)
