@@ -206,7 +206,7 @@ func TestWorkerIsNarrowed(t *testing.T) {
 
 		// Plain Codex does all of that.
 		asked := len(r.model.seen())
-		r.sh(codexBin(r.version) + " exec 'Fix it.' </dev/null >/dev/null")
+		r.sh(codexBin(r.version) + " " + strings.Join(plainExec, " ") + " 'Fix it.' </dev/null >/dev/null")
 		r.until("the user's programs to run", func() bool { return r.sh("sort -u ../spied 2>/dev/null | xargs") == "notify repository user-server" })
 		require.Contains(r, string(r.model.seen()[asked].Body), "spawn_agent")
 	})

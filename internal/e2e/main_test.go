@@ -57,6 +57,9 @@ func runTests(m *testing.M) error {
 	return nil
 }
 
+// plainExec runs Codex as it comes, except that it fetches no plugins from the internet.
+var plainExec = []string{"exec", "-c", "features.plugins=false"}
+
 // codexBin is the program that npm installs, as a user has it on PATH.
 func codexBin(version string) string {
 	return filepath.Join(project, ".tools", "codex-"+version, "node_modules", ".bin", "codex")

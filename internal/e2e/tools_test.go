@@ -1,0 +1,31 @@
+//go:build tools
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"litectrl/internal/fault"
+)
+
+func TestToolGitLFS(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		r.sh("git lfs install --skip-repo; git lfs track '*.bin'; git config -f .lfsconfig lfs.url " + r.model.URL)
+		r.commit(files{"src/large.bin": "large\x00content", "kept.bin": "kept\x00content"})
+		const look = "find .git/lfs/objects .git/hooks -type f | sort"
+		source := r.sh(look)
+		r.model.does(fix + "; echo more >> src/large.bin")
+		r.task.Verify = commands("grep -aq content kept.bin && grep -aq contentmore src/large.bin")
+		require.Equal(r, []string{"src/a.txt", "src/large.bin"}, r.run().ready().ChangedPaths)
+		require.Equal(r, source, r.sh(look))
+		require.Zero(r, r.litectrl("apply", "task", "--repo", r.repo).code)
+		require.Equal(r, "large\x00contentmore\n", r.read(r.repo+"/src/large.bin"))
+
+		r.sh("git clone -q --bare . ../origin; git remote add origin $RIG/origin; mv .git/lfs ../origin/lfs; git config lfs.url file://$RIG/origin")
+		r.task.TaskID = "missing"
+		r.followHint(r.run().stopped(fault.RepoUnusable, 3), "git -C")
+		r.run().ready()
+	})
+}
