@@ -2,8 +2,12 @@ package controller
 
 import (
 	"context"
+	"io/fs"
+	"os"
 	"path"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"litectrl/internal/fault"
 	"litectrl/internal/git"
@@ -53,17 +57,61 @@ func (h *History) Apply(ctx context.Context, name, dir string) (*Applied, error)
 	if err != nil {
 		return nil, fault.Or(err, fault.New(fault.RepoUnusable, "%v", err).WithHint("see whether `git status` works there"))
 	}
-	if clashes := overlap(dirty, applied.Paths); len(clashes) > 0 {
-		if repo.Apply(ctx, patch, "--reverse", "--check") == nil {
-			return nil, fault.New(fault.WorkspaceChanged, "the patch is already applied in %s", repo.Top).WithHint("review it with `git diff`, then commit it")
+	clashes := overlap(dirty, applied.Paths)
+	if len(clashes) == 0 {
+		clashes = obstacles(repo.Top, applied.Paths)
+	}
+	if len(clashes) > 0 {
+		err = fault.New(fault.WorkspaceChanged, "work of yours is in the way, so nothing was applied: %s", some(clashes)).WithHint("commit, stash or move it first")
+	} else if dir := readOnlyDir(repo.Top, applied.Paths); dir != "" {
+		err = fault.New(fault.RepoUnusable, "%s is not writable, so nothing was applied", dir).WithHint("mend its permissions")
+	} else if err = repo.Apply(ctx, patch); err == nil {
+		return applied, nil
+	}
+	if repo.Apply(ctx, patch, "--reverse", "--check") == nil {
+		return nil, fault.New(fault.WorkspaceChanged, "the patch is already applied in %s", repo.Top).WithHint("`git status` shows whether it is committed")
+	}
+	return nil, fault.Or(err, fault.New(fault.WorkspaceChanged, "the patch does not apply, so nothing was changed: %v", err).
+		WithHint("apply it on its base, %s, or run the task again with --base HEAD", record.BaseSHA))
+}
+
+// obstacles returns the files, ignored ones too, that lie where the patch needs a
+// directory, or inside a directory where it needs a file. git apply meets those
+// only when it has written part of the patch. Changed is sorted.
+func obstacles(top string, changed []string) (found []string) {
+	note := func(name string) {
+		if _, patched := slices.BinarySearch(changed, name); !patched {
+			found = append(found, name)
 		}
-		return nil, fault.New(fault.WorkspaceChanged, "uncommitted work is in the way, so nothing was applied: %s", some(clashes)).WithHint("commit or stash it first")
 	}
-	if err := repo.Apply(ctx, patch); err != nil {
-		return nil, fault.Or(err, fault.New(fault.WorkspaceChanged, "the patch does not apply, so nothing was changed: %v", err).
-			WithHint("apply it on its base, %s, or run the task again with --base HEAD", record.BaseSHA))
+	for _, name := range changed {
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			if info, err := os.Lstat(path.Join(top, dir)); err == nil && !info.IsDir() {
+				note(dir)
+			}
+		}
+		if info, err := os.Lstat(path.Join(top, name)); err == nil && info.IsDir() {
+			_ = fs.WalkDir(os.DirFS(top), name, func(below string, entry fs.DirEntry, err error) error {
+				if err == nil && !entry.IsDir() {
+					note(below)
+				}
+				return nil
+			})
+		}
 	}
-	return applied, nil
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// readOnlyDir returns a directory in which git apply would fail halfway, or "".
+func readOnlyDir(top string, changed []string) string {
+	for _, name := range changed {
+		dir := nearestExisting(path.Dir(path.Join(top, name)))
+		if info, err := os.Lstat(dir); err == nil && info.IsDir() && unix.Access(dir, unix.W_OK) != nil {
+			return dir
+		}
+	}
+	return ""
 }
 
 // overlap returns the dirty paths that are, hold or lie below a changed one.

@@ -79,7 +79,9 @@ func (h *History) GC(ctx context.Context, machine Machine, olderThan time.Durati
 	}
 	for _, pool := range children(c.pools()) {
 		for _, slot := range children(pool) {
-			c.remove("pool", slot)
+			if unusedSince(slot, c.cutoff) {
+				c.remove("pool", slot)
+			}
 		}
 	}
 	for _, cache := range children(c.caches()) {
@@ -127,19 +129,22 @@ func (c *collector) workspace(ctx context.Context, record *state.Run) (err error
 	}
 
 	workspace := audit.At(r.record.Home)
-	if r.record.State != state.CodexRunning {
-		workspace.Load()
-		edited, err := workspace.Edited(ctx)
-		if err != nil {
+	workspace.Load()
+	edited := workspace.Loaded() && git.HeadMoved(ctx, workspace.Tree, r.record.BaseSHA)
+	// What changed during a turn is the turn's work, which is saved below.
+	if !edited && r.record.State != state.CodexRunning {
+		if edited, err = workspace.Edited(ctx); err != nil {
 			return err
 		}
-		if edited || workspace.Loaded() && git.HeadMoved(ctx, workspace.Tree, r.record.BaseSHA) {
-			sweeping.Spared = "it was edited after the run; delete it yourself when you are done"
-			return nil
-		}
 	}
-	if c.dryRun {
+	if edited {
+		sweeping.Spared = "it was edited after the run; delete it yourself when you are done"
+	}
+	if edited || c.dryRun {
 		return nil
+	}
+	if !r.record.State.Final() {
+		r.log(state.KindResumed, "gc found the run unfinished in %s", r.record.State)
 	}
 	if r.record.State == state.CodexRunning {
 		if err := r.saveAbandoned(ctx); err != nil {
@@ -191,7 +196,15 @@ func (c *collector) isOrphan(ctx context.Context, home string) bool {
 	workspace := audit.At(home)
 	workspace.Load()
 	edited, err := workspace.Edited(ctx)
-	return err == nil && !edited
+	return err == nil && !edited && !usedByHand(workspace.Tree)
+}
+
+// usedByHand reports whether someone has committed or switched in a worktree
+// whose base is no longer on record. Git then starts a log of HEAD; we write none.
+func usedByHand(tree string) bool {
+	link, _ := os.ReadFile(filepath.Join(tree, ".git"))
+	registration, ok := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
+	return ok && disk.Exists(filepath.Join(registration, "logs", "HEAD"))
 }
 
 func unusedSince(path string, cutoff time.Time) bool {

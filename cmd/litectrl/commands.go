@@ -24,6 +24,7 @@ const fromEnv = "env"
 func (a *app) commands() *cobra.Command {
 	root := a.runCommand()
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 	root.Version = version
 	root.SetVersionTemplate("litectrl {{.Version}}\n")
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error { return a.settle(command.Flags()) }
@@ -54,6 +55,13 @@ func (a *app) commands() *cobra.Command {
 			},
 		},
 	)
+	// Left alone, cobra answers an unknown shell with its help and exit 0, which a profile would then source.
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(*cobra.Command, []string) error {
+		return fault.New(fault.InvalidUsage, "completion takes one of bash, zsh, fish and powershell").WithHint("for example: source <(litectrl completion bash)")
+	}
 	return root
 }
 

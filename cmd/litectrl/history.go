@@ -4,12 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
+	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -40,10 +37,10 @@ func (a *app) withHistory(command *cobra.Command, work func(ctx context.Context,
 			return err
 		}
 		defer history.Close()
-		if err = work(command.Context(), history, strings.Join(args, "")); err != nil && !errors.Is(err, syscall.EPIPE) {
+		if err = work(command.Context(), history, strings.Join(args, "")); err != nil && a.stdout.lost == nil {
 			return fault.From(err)
 		}
-		return nil // a reader such as head may have had enough
+		return nil // main speaks of output that was lost
 	}
 	return command
 }
@@ -56,7 +53,10 @@ func (a *app) completeRun(command *cobra.Command, args []string, _ string) (name
 		defer history.Close()
 		runs, _ := history.List()
 		for _, run := range runs[:min(100, len(runs))] {
-			names = append(names, run.TaskID, run.RunID+"\t"+run.TaskID+" "+run.Status)
+			if !slices.Contains(names, run.TaskID) {
+				names = append(names, run.TaskID)
+			}
+			names = append(names, run.RunID+"\t"+run.TaskID+" "+run.Status)
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
@@ -90,7 +90,7 @@ WAITING (the same command goes on later) or CRASHED (the same command recovers i
 		row := func(id, task, status string, with style, tokens, updated string) {
 			_, _ = fmt.Fprintf(out, "%-8.8s  %-*s  %s  %9s  %s\n", id, taskWidth, task, a.stdout.paint(with, fmt.Sprintf("%-*s", verdictWidth, status)), tokens, updated)
 		}
-		row("RUN", "TASK", "STATUS", "0", "TOKENS", "UPDATED")
+		row("RUN", "TASK", "STATUS", normal, "TOKENS", "UPDATED")
 		for _, run := range runs {
 			row(run.RunID, run.TaskID, verdict(run.Status, run.Reason), verdictStyle(run.Status, run.State.Final()), commas(run.TotalTokens), humanize.Time(run.Updated))
 		}
@@ -131,7 +131,7 @@ func (a *app) eventsCommand() *cobra.Command {
 	follow := command.Flags().BoolP("follow", "f", false, "go on for as long as the run is live")
 	return a.withHistory(command, func(ctx context.Context, history *controller.History, name string) error {
 		return history.Events(ctx, name, *follow, func(event state.Event) error {
-			_, err := a.stdout.WriteString(jsonText(event, ""))
+			_, err := a.stdout.Write([]byte(jsonText(event, "")))
 			return err
 		})
 	})
@@ -148,49 +148,6 @@ func (a *app) diffCommand() *cobra.Command {
 		}
 		return a.stdout.patch(patch)
 	})
-}
-
-// patch prints a patch file: exactly, except on a terminal, where it is made safe.
-func (s *screen) patch(name string) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if !s.terminal {
-		_, err := io.Copy(s.File, file)
-		return err
-	}
-	styles := map[string]style{"added": green, "removed": red, "hunk": cyan, "file": bold, "": "0"}
-	for reader := bufio.NewReader(file); ; {
-		row, err := reader.ReadString('\n')
-		if row == "" {
-			return ignoreEOF(err)
-		}
-		s.printf("%s\n", s.paint(styles[patchRole(row)], plain(strings.TrimRight(row, "\r\n"))))
-	}
-}
-
-func ignoreEOF(err error) error {
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
-// patchRole classifies a row of a patch.
-func patchRole(row string) string {
-	switch {
-	case strings.HasPrefix(row, "diff "):
-		return "file"
-	case strings.HasPrefix(row, "@@"):
-		return "hunk"
-	case strings.HasPrefix(row, "+"):
-		return "added"
-	case strings.HasPrefix(row, "-"):
-		return "removed"
-	}
-	return ""
 }
 
 func (a *app) applyCommand() *cobra.Command {

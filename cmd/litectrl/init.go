@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/mattn/go-shellwords"
 	"github.com/spf13/cobra"
 
 	"litectrl/internal/fault"
@@ -66,11 +65,15 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 		return "", err
 	}
 	for _, path := range f.write {
-		path = strings.TrimPrefix(path, "./")
-		if dir := strings.TrimSuffix(path, "/"); dir == "" || dir == "." {
+		// "" and "/" are left for the task's rules to refuse: an unset variable must not open every path.
+		switch dir := strings.TrimPrefix(strings.TrimSuffix(path, "/"), "./"); {
+		case dir == "":
+		case dir == ".":
 			path = "**"
-		} else if dir != path || repo.IsDir(ctx, task.BaseSHA, dir) {
+		case strings.HasSuffix(path, "/") || repo.IsDir(ctx, task.BaseSHA, dir):
 			path = dir + "/**"
+		default:
+			path = dir
 		}
 		task.WritePaths = append(task.WritePaths, taskspec.Pattern(path))
 	}
@@ -109,23 +112,6 @@ func slug(goal string) string {
 	id := strings.Join(words[:min(5, len(words))], "-")
 	return cmp.Or(id[:min(48, len(id))], "task")
 }
-
-func splitCommands(lines []string) ([][]string, error) {
-	var commands [][]string
-	for _, text := range lines {
-		parser := shellwords.NewParser()
-		argv, err := parser.Parse(text)
-		if err != nil || parser.Position >= 0 || strings.ContainsAny(unquoted.ReplaceAllString(text, ""), "$`\n") {
-			return nil, fault.New(fault.InvalidUsage, "--verify %q has shell syntax or an open quote, and no shell runs it", text).
-				WithHint("give --verify once for each command, or name a shell: --verify %s", proc.Quote("sh -c "+proc.Quote(text)))
-		}
-		commands = append(commands, argv)
-	}
-	return commands, nil
-}
-
-// unquoted removes what a shell would not expand.
-var unquoted = regexp.MustCompile(`\\.|'[^']*'`)
 
 func (a *app) create(f initFlags, text string) error {
 	file, err := os.OpenFile(f.output, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)

@@ -5,8 +5,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"litectrl/controller"
@@ -62,11 +64,17 @@ func (a *app) main(ctx context.Context, args []string) int {
 	root := a.commands()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
+	// A run's exit code stays its verdict, since its result is stored. And a reader
+	// such as head may have had enough.
+	if lost := a.stdout.lost; err == nil && lost != nil && command.Annotations[givesResult] == "" && !errors.Is(lost, syscall.EPIPE) {
+		err = fault.New(fault.StateUnusable, "standard output is incomplete: %v", lost).WithHint("send it to a writable place with free space")
+	}
 	if err == nil {
 		return a.exitCode
 	}
 	// Only cobra's errors come without a reason.
-	stop := fault.From(fault.Or(err, fault.New(fault.InvalidUsage, "%v", err).WithHint("see `%s --help`", command.CommandPath())))
+	usage := fault.New(fault.InvalidUsage, "%s", strings.Join(strings.Fields(err.Error()), " "))
+	stop := fault.From(fault.Or(err, usage.WithHint("see `%s --help`", command.CommandPath())))
 	if command.Annotations[givesResult] != "" && a.wantsJSON() {
 		a.printJSON(controller.Refusal(stop))
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"litectrl/controller"
+	"litectrl/internal/git"
+	"litectrl/state"
 )
 
 // markdown renders a run for a pull request or a job summary. All foreign text
@@ -22,14 +24,14 @@ func markdown(ctx context.Context, run *controller.Stored) string {
 	if d.Diffstat != "" {
 		fmt.Fprintf(&text, "\n### Changes: %s\n\n", d.Diffstat)
 	}
-	for _, file := range d.Files {
-		fmt.Fprintf(&text, "- %s %s\n", codeSpan(file.Path), change(file))
+	for _, row := range listed(d.Files, func(file git.Stat) string { return codeSpan(file.Path) + " " + change(file) }) {
+		fmt.Fprintf(&text, "- %s\n", row)
 	}
 	if len(d.Violations) > 0 {
 		fmt.Fprintf(&text, "\n### Violations: %d\n\n", len(d.Violations))
 	}
-	for _, violation := range first(d.Violations) {
-		fmt.Fprintf(&text, "- %s\n", codeSpan(violation.Path+": "+violation.Why))
+	for _, row := range listed(d.Violations, func(v state.Violation) string { return codeSpan(v.Path + ": " + v.Why) }) {
+		fmt.Fprintf(&text, "- %s\n", row)
 	}
 	if len(d.Checks) > 0 {
 		text.WriteString("\n### Checks\n\n")

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mattn/go-runewidth"
-	"golang.org/x/term"
 
 	"litectrl/state"
 )
@@ -111,11 +110,7 @@ func (p *progress) erase() {
 
 // fit cuts text to what is left of a row, since a wrapped one could not be erased.
 func (p *progress) fit(text string, used int) string {
-	width, _, err := term.GetSize(int(p.screen.Fd()))
-	if err != nil || width < 10 {
-		width = 80
-	}
-	return runewidth.Truncate(line(text), width-used-1, "…")
+	return runewidth.Truncate(line(text), p.screen.width()-used-1, "…")
 }
 
 // stop takes the live lines away. It may be called more than once.

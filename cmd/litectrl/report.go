@@ -52,7 +52,10 @@ type plot struct {
 	BudgetY float64
 }
 
-type diffRow struct{ Role, Text string }
+type diffRow struct {
+	Role role
+	Text string
+}
 
 func (a *app) reportCommand() *cobra.Command {
 	return a.withHistory(&cobra.Command{
@@ -75,7 +78,9 @@ func (a *app) reportCommand() *cobra.Command {
 		}
 		p.Events = events[max(0, len(events)-maxPageEvents):]
 		p.Steps, p.Plot = timeLine(events, run.Task.Limits.TokenBudget)
-		p.Diff, p.Cut = diffRows(string(run.Patch))
+		if p.Diffstat != "" {
+			p.Diff, p.Cut = diffRows(string(run.Patch))
+		}
 
 		layout := template.Must(template.New("report").Funcs(template.FuncMap{
 			"plain":  func(text any) string { return plain(fmt.Sprint(text)) },
@@ -132,8 +137,10 @@ func diffRows(patch string) (rows []diffRow, cut bool) {
 	}
 	defer file.Close()
 	content, _ := io.ReadAll(io.LimitReader(file, maxPagePatch))
+	at := headerRow
 	for row := range strings.Lines(string(content)) {
-		rows = append(rows, diffRow{patchRole(row), row})
+		at = at.next(row)
+		rows = append(rows, diffRow{at, row})
 	}
 	return rows, len(content) == maxPagePatch
 }

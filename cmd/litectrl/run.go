@@ -31,7 +31,7 @@ func (a *app) callFlags(command *cobra.Command) *call {
 	flags.StringVar(&c.Base, "base", "", "use this local `revision` as the task's base_sha")
 	flags.BoolVar(&c.Release, "release", false, "give the workspace up for reuse once the evidence is stored")
 	flags.BoolVar(&c.quiet, "quiet", false, "print no progress")
-	a.jsonFlag(command, "the result on a terminal too")
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON on a terminal too")
 	_ = command.MarkFlagFilename("task", "json")
 	return c
 }
@@ -46,7 +46,7 @@ continues an interrupted run or prints the stored result; it never pays twice.
 
 Exit codes: 0 READY, 1 stopped for good, 2 bad call or task, 3 the machine needs
 a fix, 75 try again later. Each global flag also reads LITECTRL_<NAME>.`,
-		Example: `  litectrl init --goal "Fix the flaky upload test" --write "upload/**" -o task.json
+		Example: `  litectrl init --goal "Fix the flaky test" --write "upload/**" -o task.json
   litectrl --task task.json --dry-run     # check everything, spend nothing
   litectrl --task task.json               # run it
   litectrl --task nightly.json --base origin/main --release`,

@@ -9,24 +9,35 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 )
 
-// screen is standard output or error. A write that fails is dropped: the
-// result is stored, and the exit code still gives the verdict.
+// screen is standard output or error. A write that fails stops nothing.
 type screen struct {
-	*os.File
+	file             *os.File
 	terminal, colour bool
+	// lost is the error of the first write that failed.
+	lost error
 }
 
 func newScreen(file *os.File) *screen {
 	terminal := term.IsTerminal(int(file.Fd()))
-	return &screen{file, terminal, terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return &screen{file: file, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+func (s *screen) Write(p []byte) (int, error) {
+	n, err := s.file.Write(p)
+	if s.lost == nil {
+		s.lost = err
+	}
+	return n, err
 }
 
 type style string
 
 const (
+	normal style = "0"
 	bold   style = "1"
 	faint  style = "2"
 	red    style = "31"
@@ -42,7 +53,7 @@ func (s *screen) paint(with style, text string) string {
 	return "\x1b[" + string(with) + "m" + text + "\x1b[0m"
 }
 
-func (s *screen) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.File, format, args...) }
+func (s *screen) printf(format string, args ...any) { _, _ = fmt.Fprintf(s, format, args...) }
 
 // field prints one labelled line of a summary.
 func (s *screen) field(label, format string, args ...any) {
@@ -52,12 +63,48 @@ func (s *screen) field(label, format string, args ...any) {
 // quoted prints foreign text behind a bar, so that it cannot pass for ours.
 func (s *screen) quoted(text string) {
 	for row := range strings.SplitSeq(plain(text), "\n") {
-		s.printf("  %s %s\n", s.paint(faint, "│"), row)
+		rows := []string{row}
+		if s.terminal { // which would go on in front of the bar
+			rows = wrap(strings.ReplaceAll(row, "\t", "    "), s.width()-5)
+		}
+		for _, row := range rows {
+			s.printf("  %s %s\n", s.paint(faint, "│"), row)
+		}
+	}
+}
+
+func (s *screen) width() int {
+	width, _, err := term.GetSize(int(s.file.Fd()))
+	if err != nil || width < 10 {
+		return 80
+	}
+	return width
+}
+
+// wrap breaks a row into rows of at most width cells, at a space where there is one.
+func wrap(row string, width int) (rows []string) {
+	for runewidth.StringWidth(row) > width {
+		head := runewidth.Truncate(row, width, "")
+		if space := strings.LastIndexByte(head, ' '); space > len(head)/2 {
+			head = head[:space+1]
+		}
+		rows, row = append(rows, head), row[len(head):]
+	}
+	return append(rows, row)
+}
+
+// headline prints a message after its label. Further lines may be the rest of
+// a file's name, or a program's output, so they are quoted.
+func (s *screen) headline(label, message string) {
+	head, rest, more := strings.Cut(strings.TrimSpace(message), "\n")
+	s.printf("%s %s\n", label, plain(head))
+	if more {
+		s.quoted(rest)
 	}
 }
 
 func (s *screen) stop(message, hint string) {
-	s.printf("%s %s\n", s.paint(red, "litectrl:"), strings.ReplaceAll(plain(message), "\n", "\n  "))
+	s.headline(s.paint(red, "litectrl:"), message)
 	if hint != "" {
 		s.printf("%s %s\n", s.paint(faint, "hint:"), line(hint))
 	}
@@ -97,7 +144,7 @@ func commas(n int64) string { return humanize.Comma(n) }
 
 func (a *app) wantsJSON() bool { return a.json || !a.stdout.terminal }
 
-func (a *app) printJSON(value any) { _, _ = a.stdout.WriteString(jsonText(value, "  ")) }
+func (a *app) printJSON(value any) { a.stdout.printf("%s", jsonText(value, "  ")) }
 
 // jsonText also escapes the controls that JSON allows and terminals obey.
 func jsonText(value any, indent string) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"litectrl/controller"
+	"litectrl/internal/disk"
 	"litectrl/internal/git"
 	"litectrl/internal/proc"
 	"litectrl/state"
@@ -23,8 +24,7 @@ const maxListed = 20
 // digest is a result as the summary, the Markdown and the page show it.
 type digest struct {
 	*controller.Result
-	Verdict string
-	// Files are the first of the patch's files; Diffstat sums up all.
+	Verdict  string
 	Files    []git.Stat
 	Diffstat string
 	Checks   []check
@@ -53,13 +53,14 @@ func (c check) Outcome() string {
 
 func newDigest(ctx context.Context, result *controller.Result) digest {
 	d := digest{Result: result, Verdict: verdict(result.Status, result.Reason)}
-	if result.Patch != "" {
+	// A patch that is no longer the recorded one is not shown as the run's.
+	if sum, _ := disk.Digest(string(result.Patch)); sum != "" && sum == string(result.PatchSHA256) {
 		stats, _ := git.PatchStats(ctx, string(result.Patch))
 		added, removed := 0, 0
 		for _, stat := range stats {
 			added, removed = added+stat.Added, removed+stat.Removed
 		}
-		if d.Files = first(stats); len(stats) > 0 {
+		if d.Files = stats; len(stats) > 0 {
 			d.Diffstat = fmt.Sprintf("%s, +%d -%d", plural(len(stats), "file"), added, removed)
 		}
 	}
@@ -109,14 +110,25 @@ func change(stat git.Stat) string {
 	return fmt.Sprintf("+%d -%d", stat.Added, stat.Removed)
 }
 
-func first[T any](items []T) []T { return items[:min(maxListed, len(items))] }
+// listed words the first items of a list, and says how many it leaves out.
+func listed[T any](items []T, word func(T) string) (rows []string) {
+	for _, item := range items[:min(maxListed, len(items))] {
+		rows = append(rows, word(item))
+	}
+	if len(items) > maxListed {
+		rows = append(rows, fmt.Sprintf("and %d more", len(items)-maxListed))
+	}
+	return rows
+}
+
+func verbatim(text string) string { return text }
 
 func plural(n int, noun string) string { return english.Plural(n, noun, "") }
 
 // summary prints a result for a person.
 func (s *screen) summary(ctx context.Context, result *controller.Result) {
 	d := newDigest(ctx, result)
-	s.printf("%s  %s\n", s.paint(bold+";"+verdictStyle(d.Status, !d.Retryable), d.Verdict), strings.ReplaceAll(plain(d.Message), "\n", "\n  "))
+	s.headline(s.paint(bold+";"+verdictStyle(d.Status, !d.Retryable), d.Verdict)+" ", d.Message)
 	if d.State != "" {
 		s.printf("\n")
 		s.field("run", "%s of task %s at %.12s", d.RunID, d.TaskID, d.BaseSHA)
@@ -126,16 +138,16 @@ func (s *screen) summary(ctx context.Context, result *controller.Result) {
 		s.field("sandbox", "external: litectrl confined nothing")
 	}
 	if d.Diffstat != "" {
-		s.field("patch", "%s", d.Diffstat)
+		s.field("patch", "%s (litectrl diff %.8s)", d.Diffstat, d.RunID)
 	}
-	for _, file := range d.Files {
-		s.field("", "%-10s %s", change(file), file.Path)
+	for _, row := range listed(d.Files, func(file git.Stat) string { return fmt.Sprintf("%-10s %s", change(file), file.Path) }) {
+		s.field("", "%s", row)
 	}
-	for _, violation := range first(d.Violations) {
-		s.field("violation", "%s: %s", violation.Path, violation.Why)
+	for _, row := range listed(d.Violations, func(v state.Violation) string { return v.Path + ": " + v.Why }) {
+		s.field("violation", "%s", row)
 	}
-	for _, path := range first(d.DiscardedPaths) {
-		s.field("discarded", "%s", path)
+	for _, row := range listed(d.DiscardedPaths, verbatim) {
+		s.field("discarded", "%s", row)
 	}
 	for _, check := range d.Checks {
 		s.field(check.Phase, "%s: %s", check.Line(), check.Outcome())
@@ -147,8 +159,8 @@ func (s *screen) summary(ctx context.Context, result *controller.Result) {
 		s.printf("\n")
 		s.quoted(d.Output)
 	} else if d.FinalMessage != "" {
-		s.printf("\n")
-		s.quoted(strings.Join(first(strings.Split(runewidth.Truncate(string(d.FinalMessage), 2000, "…"), "\n")), "\n"))
+		s.printf("\n  %s\n", s.paint(faint, "the model says (unverified)"))
+		s.quoted(strings.Join(listed(strings.Split(runewidth.Truncate(string(d.FinalMessage), 2000, "…"), "\n"), verbatim), "\n"))
 	}
 	if d.Hint != "" {
 		s.printf("\n%s %s\n", s.paint(bold, "Next:"), line(string(d.Hint)))

@@ -29,7 +29,7 @@ and spares live runs and workspaces that someone has edited.`,
 			return err
 		}
 		swept, err := history.GC(ctx, a.machine, age, *dryRun)
-		if a.json {
+		if a.json && swept != nil {
 			a.printJSON(swept)
 			return err
 		}
@@ -45,7 +45,7 @@ and spares live runs and workspaces that someone has edited.`,
 			}
 		}
 		if len(swept) == 0 && err == nil {
-			a.stdout.printf("Nothing is older than %s.\n", line(*olderThan))
+			a.stdout.printf("Nothing to remove that is older than %s.\n", line(*olderThan))
 		}
 		return err
 	})
