@@ -48,6 +48,8 @@ func syntaxFault(text []byte, err error) error {
 		hint = `JSON takes only straight double quotes (") and plain spaces; retype that character`
 	case found == '\'':
 		hint = "JSON strings take double quotes"
+	case found == '`':
+		hint = "remove the Markdown fence (```) around the JSON; strings take double quotes"
 	case found == '/' || found == '#':
 		hint = "JSON has no comments; remove it"
 	case (found == '}' || found == ']') && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):

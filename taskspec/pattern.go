@@ -42,7 +42,10 @@ func (p Pattern) Match(path string) bool {
 func (p Pattern) Fault() string {
 	text := string(p)
 	if dir := strings.TrimRight(text, "/"); dir != text && pathFault(dir) == "" {
-		return fmt.Sprintf("is a directory; write %q for everything below it", dir+"/**")
+		if dir != "**" {
+			dir = strings.TrimSuffix(dir, "/**") + "/**"
+		}
+		return fmt.Sprintf("is a directory; write %q for everything below it", dir)
 	}
 	if why := pathFault(text); why != "" {
 		return why

@@ -7,21 +7,28 @@ import (
 
 // checkRules adds the faults that the schema cannot express.
 func (t *Task) checkRules(faults *Faults) {
+	// A value of the wrong type was decoded as an empty one, which nobody wrote.
+	mistyped := map[string]bool{}
+	for _, line := range *faults {
+		if item, _, ok := strings.Cut(line, "]"); ok {
+			mistyped[item+"]"] = true
+		}
+	}
 	for field, patterns := range t.Patterns() {
 		for i, pattern := range patterns {
-			if why := pattern.Fault(); why != "" {
+			if why := pattern.Fault(); why != "" && !mistyped[Item(field, i)] {
 				faults.Add(Item(field, i), "%q %s", clip(string(pattern)), why)
 			}
 		}
 	}
 	for i, path := range t.ContextPaths {
-		if why := pathFault(path); why != "" {
+		if why := pathFault(path); why != "" && !mistyped[Item("context_paths", i)] {
 			faults.Add(Item("context_paths", i), "%q %s", clip(path), why)
 		}
 	}
 	for field, commands := range map[string][][]string{"setup": t.Setup, "verify": t.Verify} {
 		for i, argv := range commands {
-			if why := argvFault(argv); why != "" {
+			if why := argvFault(argv); why != "" && !mistyped[Item(field, i)] {
 				faults.Add(Item(field, i), "%s", why)
 			}
 		}

@@ -75,12 +75,41 @@ func explain(invalid *jsonschema.ValidationError, root *jsonschema.Schema, docum
 		case field == "base_sha" && isText:
 			faults.Add(field, "%q %s", clip(text), explainSHA(text))
 		case isText && wrongType && (schema == root.Properties["verify"] || schema == root.Properties["setup"]):
-			words, _ := json.Marshal(strings.Fields(clip(text)))
-			faults.Add(field, `%q is a shell string; give a list of commands, each an array of words: [%s], or [["sh", "-c", "…"]] for shell syntax`, clip(text), words)
+			list := invalid.InstanceLocation[0]
+			if _, _, items := locate([]string{list}, root, document); isOneCommand(items) {
+				words, _ := json.Marshal(items)
+				faults.Add(list, "is one command, not a list of commands; put it in a second pair of brackets: [%s]", clip(string(words)))
+			} else {
+				faults.Add(field, "%q is a shell string; give a list of commands, each an array of words: %s", clip(text), asCommands(clip(text)))
+			}
 		default:
 			faults.Add(field, "%s. %s", describe(broken, value), schema.Description)
 		}
 	}
+}
+
+// isOneCommand tells ["go", "test"] from a list of shell strings, whose first has a space.
+func isOneCommand(value any) bool {
+	items, _ := value.([]any)
+	for i, item := range items {
+		if word, isText := item.(string); !isText || i == 0 && strings.Contains(word, " ") {
+			return false
+		}
+	}
+	return len(items) > 0
+}
+
+// asCommands writes a shell string as a list of commands that means the same.
+func asCommands(line string) string {
+	words := strings.Fields(line)
+	if strings.ContainsAny(line, "\"'`\\$&|;<>()*?[~#\n") || len(words) > 0 && strings.Contains(words[0], "=") {
+		words = []string{"sh", "-c", line}
+	}
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode([][]string{words})
+	return strings.TrimSpace(text.String())
 }
 
 // locate follows a location to its field name, its value, and the schema of
@@ -105,6 +134,9 @@ func describe(broken jsonschema.ErrorKind, value any) string {
 	case *kind.Pattern, *kind.Enum, *kind.Const:
 		return clip(string(written)) + " is not allowed"
 	case *kind.Type:
+		if value == nil {
+			return "got null, want " + strings.Join(broken.Want, " or ")
+		}
 		return fmt.Sprintf("got the %s %s, want %s", broken.Got, clip(string(written)), strings.Join(broken.Want, " or "))
 	case *kind.MinItems:
 		return "is empty"
