@@ -72,8 +72,8 @@ func (m *masker) flush(n int) error {
 		}
 		done = max(done, span.end)
 	}
-	m.masked = append(masked, m.pending[min(done, n):n]...)
-	m.covered = max(0, done-n)
+	masked = append(masked, m.pending[min(done, n):n]...)
+	m.masked, m.covered = masked, max(0, done-n)
 	m.pending = m.pending[:copy(m.pending, m.pending[n:])]
 	_, err := m.out.Write(m.masked)
 	return err
