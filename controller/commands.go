@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -92,13 +93,8 @@ func (r *run) findProgram(policy confine.Policy, name string) error {
 
 func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, policy confine.Policy, err error) {
 	if r.confined() {
-		if err := r.locateCodex(); err != nil {
+		if err := r.readySandbox(ctx); err != nil {
 			return runner, policy, err
-		}
-		if r.record.CodexVersion == "" {
-			if r.record.CodexVersion, err = r.codex.Version(ctx); err != nil {
-				return runner, policy, err
-			}
 		}
 	}
 	if policy, err = r.policy(when); err != nil {
@@ -111,9 +107,26 @@ func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, pol
 	}
 	sandbox := sandboxOf(policy)
 	sandbox.Write = append(sandbox.Write, r.workspace.Tree)
-	emptyHome := filepath.Join(r.workspace.Home, "codex")
-	runner.Sandbox, runner.Env = r.codex.Confine(sandbox, policy.Env()), appserver.WithHome(runner.Env, emptyHome)
-	return runner, policy, os.MkdirAll(emptyHome, 0o700)
+	runner.Sandbox, runner.Env = r.codex.Confine(sandbox, policy.Env()), appserver.WithHome(runner.Env, r.sandboxHome())
+	return runner, policy, nil
+}
+
+// sandboxHome is the empty Codex home of the sandbox, which needs no login.
+func (r *run) sandboxHome() string { return filepath.Join(r.workspace.Home, "codex") }
+
+// readySandbox finds Codex, and checks its version unless an app-server has told it.
+func (r *run) readySandbox(ctx context.Context) error {
+	if err := os.MkdirAll(r.sandboxHome(), 0o700); err != nil || r.codex != nil {
+		return err
+	}
+	if err := r.locateCodex(); err != nil {
+		return err
+	}
+	homeless := *r.codex
+	homeless.Env = appserver.WithHome(homeless.Env, r.sandboxHome())
+	version, err := homeless.Version(ctx)
+	r.record.CodexVersion = cmp.Or(r.record.CodexVersion, version)
+	return err
 }
 
 // runCommands runs commands in order, noting each in ran, and returns the first

@@ -79,9 +79,7 @@ func (h *History) GC(ctx context.Context, machine Machine, olderThan time.Durati
 	}
 	for _, pool := range children(c.pools()) {
 		for _, slot := range children(pool) {
-			if unusedSince(slot, c.cutoff) {
-				c.remove("pool", slot)
-			}
+			c.remove("pool", slot) // of any age: a released workspace holds nothing of value
 		}
 	}
 	for _, cache := range children(c.caches()) {

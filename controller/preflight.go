@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -72,18 +73,10 @@ func (w *worker) admit(ctx context.Context, model taskspec.Model, maxQuota float
 
 // preflight makes sure that a turn would not be wasted.
 func (r *run) preflight(ctx context.Context) error {
-	if r.worker == nil {
-		r.summonWorker(ctx)
+	if err := r.awaitWorker(ctx); err != nil {
+		return err
 	}
 	w := r.worker
-	if <-w.ready; w.server != nil {
-		r.record.CodexVersion = w.server.Version
-		r.logDeclined()
-	}
-	if w.err != nil {
-		return w.err
-	}
-	r.record.Model = w.model
 	r.log(state.KindStep, "Codex %s is ready: %s through %s; %s", w.server.Version, w.model, w.account.Kind, w.quota)
 	if len(r.task.Setup) > 0 {
 		return r.findPrograms(setupPhase, r.task.Setup)
@@ -91,10 +84,19 @@ func (r *run) preflight(ctx context.Context) error {
 	return r.findPrograms(verifyPhase, r.task.Verify)
 }
 
-func (r *run) logDeclined() {
-	for _, request := range r.worker.server.TakeDeclined() {
-		r.declined(request)
+// awaitWorker returns when Codex is ready for a turn, or why it is not.
+func (r *run) awaitWorker(ctx context.Context) error {
+	if r.worker == nil {
+		r.summonWorker(ctx)
 	}
+	w := r.worker
+	if <-w.ready; w.server != nil {
+		r.record.CodexVersion, r.record.Model = w.server.Version, cmp.Or(w.model, r.record.Model)
+		for _, request := range w.server.TakeDeclined() {
+			r.declined(request)
+		}
+	}
+	return w.err
 }
 
 func (r *run) declined(request string) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/dustin/go-humanize"
+
 	"litectrl/appserver"
 	"litectrl/internal/disk"
 	"litectrl/internal/fault"
@@ -80,8 +82,9 @@ func (r *run) furnish(ctx context.Context) error {
 	if err := r.findPrograms(verifyPhase, r.task.Verify); err != nil {
 		return err
 	}
+	// The new worker also sees the caches that set-up has filled.
 	r.dismissWorker()
-	return r.preflight(ctx)
+	return r.awaitWorker(ctx)
 }
 
 func (r *run) converse(ctx context.Context, prompt string, spent state.Usage) appserver.Outcome {
@@ -95,7 +98,7 @@ func (r *run) converse(ctx context.Context, prompt string, spent state.Usage) ap
 			total := spent.Plus(state.Usage(usage))
 			r.record.Usage = total
 			// A failure here is no reason to waste the turn; its end is saved again.
-			_ = r.save(state.KindUsage, "%d of %d tokens", total.Total, budget)
+			_ = r.save(state.KindUsage, "%s of %s tokens", humanize.Comma(total.Total), humanize.Comma(budget))
 			if r.record.Usage = total; total.Total > budget {
 				return fault.New(fault.TokenBudgetExceeded, "the run used %d tokens, above its budget of %d", total.Total, budget).
 					WithHint("raise limits.token_budget, or narrow the task")

@@ -65,6 +65,10 @@ func (s Site) redirect(set map[string]string, dir string, javaOptions ...string)
 			set[name] = browsers
 		}
 	}
+	// Unless it knows that it runs unattended, Dart must write analytics settings in the home directory.
+	if _, ok := proc.Find("dart", filepath.SplitList(set["PATH"]), s.Tree); ok {
+		set["BOT"] = "true"
+	}
 	// The JVM ignores TMPDIR.
 	options := s.getenv("JAVA_TOOL_OPTIONS")
 	for _, option := range append(javaOptions, "-Djava.io.tmpdir="+s.Temp) {
