@@ -49,12 +49,12 @@ func (w *Workspace) keepUntouched(ctx context.Context) (map[string]*file, error)
 			attributes = append(attributes, old.Entry)
 		}
 	}
-	if wanted := w.Base.Attributes(); len(wanted) != len(attributes) ||
+	if wanted := w.Base.Attributes; len(wanted) != len(attributes) ||
 		slices.ContainsFunc(wanted, func(entry git.Entry) bool { return !slices.Contains(attributes, entry) }) {
 		return nil, errNothingToKeep
 	}
 
-	found, err := w.compare(ctx)
+	found, err := w.compare(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (w *Workspace) Reset(ctx context.Context) error {
 		found = w.last.found
 	} else {
 		var err error
-		if found, err = w.compare(ctx); err != nil {
+		if found, err = w.compare(ctx, nil); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,10 @@ package audit
 
 import (
 	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -30,10 +34,17 @@ type comparison struct {
 	unreadable []string
 }
 
-func (w *Workspace) compare(ctx context.Context) (*comparison, error) {
+// compare enters only the given directories, if any are given, and takes the
+// content of all others for intact.
+func (w *Workspace) compare(ctx context.Context, only map[string]bool) (*comparison, error) {
 	found := &comparison{
 		present: make([]bool, len(w.base.Files)), intact: make([]bool, len(w.base.Files)),
 		dirModes: map[string]uint32{},
+	}
+	for i := 0; only != nil && i < len(w.base.Files); i++ {
+		dir := parent(w.base.Files[i].Path)
+		found.present[i] = dir != "" && !only[dir]
+		found.intact[i] = found.present[i]
 	}
 	var mutex sync.Mutex
 	note := func(list *[]sighting, name string, at stamp) {
@@ -72,7 +83,7 @@ func (w *Workspace) compare(ctx context.Context) (*comparison, error) {
 		switch {
 		case at.isDir():
 			found.present[i], found.intact[i] = true, true
-			return true, checkDir(name, at, old.Stamp.Mode)
+			return only == nil || only[name], checkDir(name, at, old.Stamp.Mode)
 		case at == old.Stamp && (w.base.Stamped || w.sameContent(old, at)):
 			found.present[i], found.intact[i] = true, true
 		case w.sameContent(old, at):
@@ -89,8 +100,17 @@ func (w *Workspace) sameContent(old *file, at stamp) bool {
 	if !at.sameKind(old.Stamp) || at.Size != old.Stamp.Size || at.Mode&0o400 == 0 {
 		return false
 	}
-	sum, err := hash(w.Tree, old.Path, at)
-	return err == nil && sum == old.Sum
+	if old.Sum != "" {
+		sum, err := digest(sha256.New(), w.Tree, old.Path, at)
+		return err == nil && sum == old.Sum
+	}
+	blob := sha1.New()
+	if len(old.ID) == 2*sha256.Size {
+		blob = sha256.New()
+	}
+	_, _ = fmt.Fprintf(blob, "blob %d\x00", at.Size)
+	id, err := digest(blob, w.Tree, old.Path, at)
+	return err == nil && hex.EncodeToString([]byte(id)) == old.ID
 }
 
 func chmod(name string, mode uint32) error {

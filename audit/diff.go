@@ -77,12 +77,8 @@ func (d *Diff) Since(earlier *Diff) []string {
 	return slices.Sorted(maps.Keys(seen))
 }
 
-// fingerprint digests the changes. All workspaces past the limits, which have
-// no diff, share one.
+// fingerprint digests the changes.
 func fingerprint(d *Diff) string {
-	if d == nil {
-		return "unknown"
-	}
 	sum := sha256.New()
 	for _, change := range d.Changes {
 		_, _ = fmt.Fprintln(sum, change.content())
@@ -95,10 +91,8 @@ func exceeded(format string, args ...any) error {
 		WithHint("ignore generated files in .gitignore, or split the task; the workspace is kept")
 }
 
-func overLimit(err error) bool { return fault.Is(err, fault.LimitExceeded) }
-
-func (w *Workspace) inspect(ctx context.Context) (*Diff, error) {
-	found, err := w.compare(ctx)
+func (w *Workspace) inspect(ctx context.Context, only map[string]bool) (*Diff, error) {
+	found, err := w.compare(ctx, only)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +141,7 @@ func (w *Workspace) examine(change Change) Change {
 	}
 	var unreadable error
 	if !change.deleted && (change.at.isRegular() || change.at.isSymlink()) {
-		change.sum, unreadable = hash(w.Tree, change.Path, change.at)
+		change.sum, unreadable = digest(sha256.New(), w.Tree, change.Path, change.at)
 	}
 	switch name := path.Base(change.Path); {
 	case change.Path == ".git":

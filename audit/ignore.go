@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"litectrl/internal/git"
 )
 
 // placeholders are the empty directories that Codex's sandbox mounts over, and
@@ -99,8 +101,8 @@ func (w *Workspace) dropIgnored(ctx context.Context, sightings []sighting, curre
 	for round, rules := range ruleSets {
 		var files, dirs []string
 		for _, seen := range sightings {
-			switch {
-			case votes[seen.name] < round || seen.name == ".git" || w.base.lookup(seen.name) != nil && !seen.at.isDir():
+			switch old := w.base.lookup(seen.name); {
+			case votes[seen.name] < round || seen.name == ".git" || old != nil && old.Mode == git.ModeSubmodule:
 			case seen.at.isDir():
 				dirs = append(dirs, seen.name)
 			default:

@@ -3,6 +3,7 @@ package audit
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
 	"encoding/gob"
 	"fmt"
 	"io"
@@ -39,7 +40,8 @@ type manifest struct {
 type file struct {
 	git.Entry
 	Stamp stamp
-	Sum   string
+	// Sum is the SHA-256 of the content, or "" where the blob's id stands for it.
+	Sum string
 }
 
 func (m *manifest) lookup(name string) *file {
@@ -70,8 +72,8 @@ func (w *Workspace) record(ctx context.Context, kept map[string]*file) (*manifes
 		var err error
 		if old := kept[name]; old != nil && old.Stamp == at {
 			found = *old
-		} else if found.Entry, _ = w.Base.Lookup(name); !at.isDir() {
-			found.Sum, err = hash(w.Tree, name, at)
+		} else if found.Entry, _ = w.Base.Lookup(name); !at.isDir() && (found.ID == "" || w.Base.Converts) {
+			found.Sum, err = digest(sha256.New(), w.Tree, name, at)
 		}
 		if found.Path == "" {
 			found.Path = name
@@ -115,7 +117,7 @@ func (w *Workspace) record(ctx context.Context, kept map[string]*file) (*manifes
 // probe returns the stamp that a file created now gets.
 func (w *Workspace) probe() (stamp, error) {
 	name := w.path("probe")
-	defer os.Remove(name)
+	defer func() { _ = os.Remove(name) }()
 	if err := os.WriteFile(name, nil, 0o777); err != nil {
 		return stamp{}, err
 	}

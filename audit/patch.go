@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"litectrl/internal/disk"
 	"litectrl/internal/git"
@@ -62,16 +63,23 @@ func (w *Workspace) WritePatch(ctx context.Context, diff *Diff, name string) err
 }
 
 // Apply applies a patch file to the tree and returns the paths that it names.
-// git.Failed tells a patch that does not apply from other errors.
-func (w *Workspace) Apply(ctx context.Context, name string) ([]string, error) {
+// git.Failed tells a patch that does not apply from other errors. Changes, if
+// given, are the paths that an audit has found the patch to change: on a clean
+// tree only their directories then need another look.
+func (w *Workspace) Apply(ctx context.Context, name string, changes ...string) ([]string, error) {
 	if info, err := os.Stat(name); err != nil || info.Size() == 0 {
 		return nil, err
 	}
 	if err := w.Unseal(); err != nil {
 		return nil, err
 	}
+	clean := w.last != nil && w.last.found == nil
 	w.Expose()
-	return w.git.Apply(ctx, name)
+	named, err := w.git.Apply(ctx, name)
+	if err == nil && clean && len(changes) > 0 {
+		w.last, err = w.inspect(ctx, withParents(slices.Concat(changes, named)...))
+	}
+	return named, err
 }
 
 // CopyPatch stores a given patch as a file, durably, within the size limit.

@@ -94,7 +94,7 @@ func requireAuditAndPatch(t *testing.T, w *audit.Workspace, base tree, clone str
 	require.Equal(t, base, readTree(t, w.Tree), "after Reset")
 	text, err := os.ReadFile(patch)
 	require.NoError(t, err)
-	named, err := w.Apply(t.Context(), patch)
+	named, err := w.Apply(t.Context(), patch, paths...)
 	require.NoError(t, err, "the patch:\n%s", text)
 	require.Subset(t, paths, named)
 	require.Subset(t, named, paths)
@@ -105,6 +105,9 @@ func requireAuditAndPatch(t *testing.T, w *audit.Workspace, base tree, clone str
 	applied := readTree(t, w.Tree)
 	require.Equal(t, readTree(t, clone), applied, "against git apply in a clone")
 	require.Equal(t, intended, applied.content(applied), "against the intended content")
+	glance, err := w.Current(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, glance.Since(diff), "from the directories that the patch touches")
 	require.Empty(t, inspect(t, w).Since(diff))
 
 	for name := range changed {

@@ -61,7 +61,7 @@ func readTree(t *testing.T, root string) tree {
 func (tr tree) content(base tree) tree {
 	kept := tree{}
 	for name, found := range tr {
-		if _, known := base[name]; !found.Mode.IsDir() && (known || !ignored(name)) {
+		if old, known := base[name]; !found.Mode.IsDir() && (known && !old.Mode.IsDir() || !ignored(name)) {
 			kept[name] = node{found.Mode & (fs.ModeSymlink | 0o100), found.Content}
 		}
 	}

@@ -2,7 +2,7 @@ package audit
 
 import (
 	"context"
-	"crypto/sha256"
+	"hash"
 	"io"
 	"os"
 	"path"
@@ -102,9 +102,8 @@ func readDir(dir string) ([]string, []stamp, error) {
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// hash returns the SHA-256 of a regular file's content or a symlink's target.
-func hash(root, name string, at stamp) (string, error) {
-	sum := sha256.New()
+// digest adds a regular file's content or a symlink's target to sum, and returns that.
+func digest(sum hash.Hash, root, name string, at stamp) (string, error) {
 	file := root + "/" + name
 	if at.isSymlink() {
 		target, err := os.Readlink(file)

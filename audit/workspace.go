@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"litectrl/internal/disk"
+	"litectrl/internal/fault"
 	"litectrl/internal/git"
 )
 
@@ -67,10 +68,7 @@ func (w *Workspace) Attach(ctx context.Context, repo *git.Repo, commit string) (
 	if err := w.git.Init(repo); err != nil {
 		return err
 	}
-	if w.Base, err = w.git.ReadCommit(ctx, commit); err != nil {
-		return err
-	}
-	w.git.LFS, err = w.git.UsesLFS(ctx, w.Base)
+	w.Base, err = w.git.ReadCommit(ctx, commit)
 	return err
 }
 
@@ -94,11 +92,18 @@ func (w *Workspace) Register(ctx context.Context) error {
 // during a turn.
 func (w *Workspace) Seal(ctx context.Context) error {
 	diff, err := w.Current(ctx)
-	if err != nil && ctx.Err() != nil {
-		return err
+	if err != nil {
+		return errors.Join(err, w.Unseal())
 	}
+	return w.writeSeal(fingerprint(diff))
+}
+
+// Pin makes the workspace count as edited, for it holds work that no patch does.
+func (w *Workspace) Pin() error { return w.writeSeal("pinned") }
+
+func (w *Workspace) writeSeal(seal string) error {
 	name := w.path(sealFile)
-	if err := os.WriteFile(name+".new", []byte(fingerprint(diff)), 0o600); err != nil {
+	if err := os.WriteFile(name+".new", []byte(seal), 0o600); err != nil {
 		return err
 	}
 	return os.Rename(name+".new", name)
@@ -114,7 +119,10 @@ func (w *Workspace) Edited(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	diff, err := w.Current(ctx)
-	if err != nil && !overLimit(err) {
+	if err != nil {
+		if fault.Is(err, fault.LimitExceeded) {
+			return true, nil
+		}
 		return false, err
 	}
 	return fingerprint(diff) != string(seal), nil
@@ -127,7 +135,7 @@ func (w *Workspace) Expose() { w.last = nil }
 // the workspace was exposed since it last did.
 func (w *Workspace) Current(ctx context.Context) (*Diff, error) {
 	if w.last == nil {
-		diff, err := w.inspect(ctx)
+		diff, err := w.inspect(ctx, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -105,7 +105,7 @@ func (r *run) drive(ctx context.Context) error {
 
 // wantsTurn reports whether a turn is the run's next step.
 func (r *run) wantsTurn() bool {
-	first := r.record.State == state.Created || r.record.State == state.Prepared
+	first := !r.recorded() || r.record.State == state.Created || r.record.State == state.Prepared
 	return !r.record.Check && (first || r.record.Attempt.Repair != "")
 }
 

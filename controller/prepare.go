@@ -140,7 +140,7 @@ func (r *run) applyPatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err = r.workspace.Apply(ctx, patch); git.Failed(err) && !disk.Full(r.workspace.Tree) {
+	if _, err = r.workspace.Apply(ctx, patch, r.record.Attempt.ChangedPaths...); git.Failed(err) && !disk.Full(r.workspace.Tree) {
 		return fault.New(fault.ScopeViolation, "the changes do not make a patch that applies to the base: %v", err).
 			WithHint("read the patch; to try again, change the task or its id")
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -39,25 +40,28 @@ type Commit struct {
 	Entries []Entry
 	// Absent lists the submodules that the source never initialised. They stay empty.
 	Absent []string
+	// Attributes are the .gitattributes files.
+	Attributes []Entry
+	// Converts is set if an attribute may give a file other bytes than its blob's.
+	Converts bool
 }
 
 // Lookup finds an entry by its path.
 func (c *Commit) Lookup(path string) (Entry, bool) {
-	if below := c.Under(path); len(below) > 0 && below[0].Path == path {
-		return below[0], true
+	if i, found := c.search(path); found {
+		return c.Entries[i], true
 	}
 	return Entry{}, false
 }
 
+func (c *Commit) search(path string) (int, bool) {
+	return sort.Find(len(c.Entries), func(i int) int { return strings.Compare(path, c.Entries[i].Path) })
+}
+
 // Under returns the entries whose path starts with prefix.
 func (c *Commit) Under(prefix string) []Entry {
-	from, _ := slices.BinarySearchFunc(c.Entries, prefix, func(e Entry, prefix string) int { return strings.Compare(e.Path, prefix) })
-	count, _ := slices.BinarySearchFunc(c.Entries[from:], prefix, func(e Entry, prefix string) int {
-		if strings.HasPrefix(e.Path, prefix) {
-			return -1
-		}
-		return 1
-	})
+	from, _ := c.search(prefix)
+	count := sort.Search(len(c.Entries)-from, func(i int) bool { return !strings.HasPrefix(c.Entries[from+i].Path, prefix) })
 	return c.Entries[from : from+count]
 }
 
@@ -91,7 +95,7 @@ func (p *Private) ReadCommit(ctx context.Context, id string) (*Commit, error) {
 		return nil, err
 	}
 	slices.SortFunc(commit.Entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
-	return commit, nil
+	return commit, p.readAttributes(ctx, commit)
 }
 
 // list parses "MODE TYPE ID\tPATH" records.
@@ -216,7 +220,7 @@ func (p *Private) incomplete(err error, commit string) error {
 	switch {
 	case p.repo.partial:
 		stop.Hint = "this is a partial clone; fetch the commit's files: " + p.repo.Command("archive", "-o", "/dev/null", commit)
-	case p.LFS:
+	case p.lfs:
 		stop.Hint = "with git-lfs on PATH, fetch the large files: " + p.repo.Command("lfs", "fetch", "origin", commit)
 	default:
 		stop.Hint = "look for damage: " + p.repo.Command("fsck")

@@ -17,8 +17,8 @@ import (
 type Private struct {
 	Dir  string
 	Tree string
-	// LFS turns the Git LFS filter on for what is written into the tree.
-	LFS  bool
+	// lfs turns the Git LFS filter on for what is written into the tree.
+	lfs  bool
 	repo *Repo
 }
 
@@ -68,7 +68,7 @@ func (p *Private) git(settings ...string) caller {
 // writer is git for the calls that write files. The address that is no
 // repository keeps Git LFS from fetching, whatever .lfsconfig says.
 func (p *Private) writer() caller {
-	if !p.LFS {
+	if !p.lfs {
 		return p.git()
 	}
 	settings := []string{"filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true", "lfs.url=file:///dev/null", "lfs.fetchinclude=", "lfs.fetchexclude=", "lfs.skipdownloaderrors=false"}

@@ -23,14 +23,17 @@ type Repo struct {
 	// GitDir is the checkout's own git directory, and Common the one that all
 	// worktrees share.
 	GitDir, Common string
-	// HasLogin is set when the repository's config holds a credential.
-	HasLogin bool
+	// Logins lists git's config files that hold a credential, included ones too.
+	Logins []Login
 
 	objectFormat string
 	reftable     bool
 	partial      bool
 	lfsStorage   string
 }
+
+// Login is a config file with a credential. Scope is git's: "local", "global" and so on.
+type Login struct{ Scope, File string }
 
 // Open finds the repository that holds dir.
 func Open(ctx context.Context, dir string) (*Repo, error) {
@@ -43,7 +46,7 @@ func Open(ctx context.Context, dir string) (*Repo, error) {
 	var both errgroup.Group
 	both.Go(func() error {
 		// Without a repository this fails too, and the other call says why.
-		settings, _ = at.records(ctx, nil, "config", "--local", "--includes", "--list", "-z")
+		settings, _ = at.records(ctx, nil, "config", "--list", "--show-scope", "--show-origin", "-z")
 		return nil
 	})
 	both.Go(func() (err error) {
@@ -62,17 +65,23 @@ func Open(ctx context.Context, dir string) (*Repo, error) {
 	if lines[2] == "true" {
 		repo.Top = filepath.Join(disk.Resolve(dir), lines[len(lines)-1])
 	}
-	for _, setting := range settings {
-		repo.note(setting)
+	for ; len(settings) >= 3; settings = settings[3:] {
+		repo.note(settings[0], settings[1], settings[2])
 	}
 	return repo, nil
 }
 
-// note takes what matters from one setting, which is "key\nvalue".
-func (r *Repo) note(setting string) {
+// note takes what matters from one setting, which is "key\nvalue" from "file:PATH".
+func (r *Repo) note(scope, origin, setting string) {
 	key, value, _ := strings.Cut(setting, "\n")
-	r.HasLogin = r.HasLogin || secret.InText(key+"="+value)
+	if file, ok := strings.CutPrefix(origin, "file:"); ok && secret.InText(key+"="+value) {
+		if !filepath.IsAbs(file) {
+			file = r.Dir() + "/" + file
+		}
+		r.Logins = append(r.Logins, Login{scope, disk.Resolve(file)})
+	}
 	switch {
+	case scope != "local" && key != "lfs.storage":
 	case key == "extensions.objectformat":
 		r.objectFormat = value
 	case key == "extensions.refstorage":

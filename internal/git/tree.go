@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,31 +16,26 @@ import (
 	"litectrl/internal/disk"
 )
 
-// Attributes returns the commit's .gitattributes files.
-func (c *Commit) Attributes() []Entry {
-	var found []Entry
-	for _, entry := range c.Entries {
-		if IsAttributes(entry.Path) && entry.Regular() {
-			found = append(found, entry)
-		}
-	}
-	return found
-}
-
 // IsAttributes reports whether git reads attributes from the path.
 func IsAttributes(name string) bool { return path.Base(name) == ".gitattributes" }
 
-// UsesLFS reports whether the commit keeps files in Git LFS.
-func (p *Private) UsesLFS(ctx context.Context, commit *Commit) (bool, error) {
-	rules, err := p.Contents(ctx, commit, commit.Attributes())
-	for _, text := range rules {
-		for line := range strings.Lines(text) {
-			if words := strings.Fields(line); slices.Contains(words, "filter=lfs") && words[0][0] != '#' {
-				return true, nil
-			}
+// converting matches each attribute that acts on checkout, under our settings.
+var converting = regexp.MustCompile(`crlf|ident|filter|encoding`)
+
+func (p *Private) readAttributes(ctx context.Context, commit *Commit) error {
+	for _, entry := range commit.Entries {
+		if IsAttributes(entry.Path) && entry.Regular() {
+			commit.Attributes = append(commit.Attributes, entry)
 		}
 	}
-	return false, err
+	rules, err := p.Contents(ctx, commit, commit.Attributes)
+	for line := range strings.Lines(strings.Join(rules, "\n")) {
+		if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
+			commit.Converts = commit.Converts || converting.MatchString(line)
+			p.lfs = p.lfs || slices.Contains(words, "filter=lfs")
+		}
+	}
+	return err
 }
 
 // Checkout moves the index and the tree to the commit, and writes the files
@@ -56,7 +52,7 @@ func (p *Private) Write(ctx context.Context, commit *Commit, files []Entry) erro
 	if len(files) == 0 {
 		return nil
 	}
-	git, err := p.scratchIndex(ctx, p.writer(), slices.Concat(files, commit.Attributes()))
+	git, err := p.scratchIndex(ctx, p.writer(), slices.Concat(files, commit.Attributes))
 	if err == nil {
 		_, err = git.run(ctx, paths(files), "checkout-index", "-z", "--stdin")
 	}
@@ -80,7 +76,7 @@ func paths(entries []Entry) []string {
 func (p *Private) Diff(ctx context.Context, w io.Writer, old []Entry, deleted, present []string, raw bool) error {
 	if raw {
 		override := filepath.Join(p.Dir, "info", "attributes")
-		defer os.Remove(override)
+		defer func() { _ = os.Remove(override) }()
 		if err := disk.WriteBytes(override, []byte("* -text -crlf -ident -filter !eol !working-tree-encoding !diff\n")); err != nil {
 			return err
 		}

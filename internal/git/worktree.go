@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"litectrl/internal/disk"
@@ -57,7 +58,7 @@ func (r *Repo) register(ctx context.Context, private *Private, commit string) er
 		}
 		head = "ref: refs/heads/.invalid"
 	}
-	if r.HasLogin {
+	if slices.ContainsFunc(r.Logins, func(login Login) bool { return login.Scope == "local" }) {
 		common = "common"
 		if err := r.mirrorWithoutConfig(filepath.Join(dir, common)); err != nil {
 			return err
