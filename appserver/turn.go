@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -168,10 +169,10 @@ func (f *follower) handle(n notice) {
 	case turnStarted:
 		f.id = n.Turn.ID
 	case itemStarted:
-		if n.Item.Type != "userMessage" {
-			f.billable, f.unmetered = true, true
-			f.report(n)
-		}
+		f.billable = f.billable || n.Item.Type != "userMessage"
+		// Codex's own items have no usage: it leaves a compaction out of its total.
+		f.unmetered = f.unmetered || slices.Contains([]string{"agentMessage", "reasoning", "commandExecution", "fileChange"}, n.Item.Type)
+		f.report(n)
 	case itemCompleted:
 		if n.Item.Type == "agentMessage" {
 			f.billable, f.FinalMessage = true, n.Item.Text

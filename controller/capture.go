@@ -24,6 +24,12 @@ func (r *run) capture(ctx context.Context) error {
 	defer cancel()
 	r.owned = true
 	err := r.storePatch(ctx)
+	if fault.Is(err, fault.LimitExceeded) {
+		r.owned = false
+		if err := r.workspace.Pin(); err != nil {
+			return err
+		}
+	}
 	switch failure := r.record.Attempt.Failure; {
 	case failure != nil && (err == nil || fault.Is(err, fault.LimitExceeded)):
 		return failure

@@ -77,6 +77,13 @@ func (r *run) findProgram(policy confine.Policy, name string) error {
 	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
 		return nil
 	}
+	// Cargo reads the settings of every directory above the workspace, and gives up on one that is hidden.
+	for dir := r.workspace.Home; filepath.Base(name) == "cargo" && dir != "/"; dir = filepath.Dir(dir) {
+		if settings := filepath.Join(dir, ".cargo", "config.toml"); slices.Contains(policy.Hide, settings) {
+			return fault.New(fault.SandboxUnavailable, "cargo must read %s, which is hidden because it holds a login", settings).
+				WithHint("move the token to credentials.toml beside it, or give --workspace-root a directory outside %s", dir)
+		}
+	}
 	reachable := func(file string) bool {
 		return disk.Within(file, r.workspace.Tree) || !confine.Hides(policy.Hide, disk.Resolve(file))
 	}

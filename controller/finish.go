@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 
-	"litectrl/audit"
 	"litectrl/internal/disk"
 	"litectrl/internal/fault"
 	"litectrl/internal/git"
@@ -37,6 +36,10 @@ func (r *run) finish(ctx context.Context, outcome error) *Result {
 		return r.refuse(ctx, stop)
 	}
 
+	if stop != nil && stop.ExitCode() == fault.ExitUsage {
+		return r.refuse(ctx, stop) // a bad call is no verdict on a run that exists
+	}
+
 	// A failed set-up stays unsealed: it is started afresh, whatever is tried in there meanwhile.
 	if r.owned && !fault.Is(outcome, fault.SetupFailed) {
 		_ = r.workspace.Seal(ctx)
@@ -47,18 +50,21 @@ func (r *run) finish(ctx context.Context, outcome error) *Result {
 		return newResult(r.store, &r.record, stop)
 	}
 
-	// A workspace that a person has changed, or that has no patch to stand for it, is kept.
-	home := r.record.Home
-	release := r.Release && !fault.Is(outcome, fault.WorkspaceChanged) && !fault.Is(outcome, fault.LimitExceeded)
+	release := r.Release && r.workspace != nil
+	if release {
+		// A workspace that a person has changed, or that has no patch to stand for it, is kept.
+		edited, err := r.workspace.Edited(ctx)
+		release = err == nil && !edited
+	}
 	if release {
 		r.record.Home = ""
 	}
 	if err := r.conclude(stop); err != nil {
 		return r.refuse(ctx, err)
 	}
-	if release && r.workspace != nil {
+	if release {
 		// What fails here is left for gc; the verdict stands.
-		_ = git.Unregister(r.record.GitDir, audit.TreeIn(home))
+		_ = git.Unregister(r.record.GitDir, r.workspace.Tree)
 		_ = r.workspace.Release(r.pool(r.record.GitDir))
 	}
 	return newResult(r.store, &r.record, stop)

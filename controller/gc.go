@@ -136,7 +136,7 @@ func (c *collector) workspace(ctx context.Context, record *state.Run) (err error
 		}
 	}
 	if edited {
-		sweeping.Spared = "it was edited after the run; delete it yourself when you are done"
+		sweeping.Spared = "it was edited after the run, or holds work that no patch does; delete it yourself when you are done"
 	}
 	if edited || c.dryRun {
 		return nil
@@ -147,6 +147,10 @@ func (c *collector) workspace(ctx context.Context, record *state.Run) (err error
 	if r.record.State == state.CodexRunning {
 		if err := r.saveAbandoned(ctx); err != nil {
 			return err
+		}
+		if !r.owned && workspace.Loaded() {
+			sweeping.Spared = "its changes are too large for a patch; delete it yourself when you are done"
+			return nil
 		}
 	}
 	if err := errors.Join(workspace.Remove(), git.Unregister(r.record.GitDir, workspace.Tree)); err != nil {

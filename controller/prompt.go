@@ -31,7 +31,8 @@ Work until the task is done; send no progress messages.`
 const maxRepairDiff = 32 << 10
 
 // prompt holds nothing that varies between runs of a task, such as a path or a
-// time, apart from the output of a baseline or of a failed attempt.
+// time, apart from the output of a baseline or of a failed attempt. Paths are not
+// masked: a password such as "postgres" must not rename a directory.
 func (r *run) prompt() (string, error) {
 	var text strings.Builder
 	text.WriteString(rules)
@@ -42,16 +43,16 @@ func (r *run) prompt() (string, error) {
 	}
 	m := r.material
 	for _, file := range m.guidance {
-		section("repository_instructions", fmt.Sprintf(" path=%q", file.path), file.text)
+		section("repository_instructions", fmt.Sprintf(" path=%q", file.path), r.mask(file.text))
 	}
 	if len(m.unread) > 0 {
 		section("repository_instructions", "", "Before changing files beside or below them, read: "+some(m.unread))
 	}
-	section("goal", "", r.task.Goal)
+	section("goal", "", r.mask(r.task.Goal))
 	section("write_scope", "", spell(r.task.WritePaths)...)
 	section("protected", "", spell(r.task.ProtectPaths)...)
 	var commands []string
-	for _, argv := range r.task.Verify {
+	for _, argv := range r.maskCommands(r.task.Verify) {
 		commands = append(commands, proc.Quote(argv...))
 	}
 	section("verify", "", commands...)
@@ -67,7 +68,11 @@ func (r *run) prompt() (string, error) {
 		version = ` version="before diff_so_far"`
 	}
 	for _, file := range m.files {
-		section("file", fmt.Sprintf(" path=%q%s", file.path, version), file.text)
+		attributes, masked := fmt.Sprintf(" path=%q%s", file.path, version), r.mask(file.text)
+		if masked != file.text {
+			attributes += ` note="partly masked here: read it before you edit it"`
+		}
+		section("file", attributes, masked)
 	}
 	if baseline := r.record.Baseline; baseline != nil && baseline.Failure != "" && attempt.Repair == "" {
 		section("verify_fails_now", "", baseline.Failure)
@@ -81,7 +86,7 @@ func (r *run) prompt() (string, error) {
 		section("diff_so_far", "", diff)
 		section("failure", "", attempt.Repair)
 	}
-	return r.mask(text.String()), nil
+	return text.String(), nil
 }
 
 func (r *run) diffSoFar() (string, error) {

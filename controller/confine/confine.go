@@ -105,6 +105,14 @@ func (s Site) base(read []string) Policy {
 			set[name] = os.DevNull
 		}
 	}
+	for _, login := range s.Repo.Logins {
+		switch hidden := Hides(hide, login.File); {
+		case hidden && login.Scope == "global":
+			set["GIT_CONFIG_GLOBAL"] = os.DevNull
+		case hidden && login.Scope == "system":
+			set["GIT_CONFIG_NOSYSTEM"] = "1"
+		}
+	}
 	return Policy{Write: []string{s.Temp}, Hide: hide, Set: set}
 }
 
@@ -116,6 +124,8 @@ func (s Site) common(hide []string) map[string]string {
 		"TMPDIR": s.Temp, "TMP": s.Temp, "TEMP": s.Temp,
 		// __pycache__ would count as a change wherever it is not ignored.
 		"PYTHONDONTWRITEBYTECODE": "1",
+		// A shell that read the user's start-up files would export their secrets again.
+		"SHLVL": "1", "BASH_ENV": os.DevNull, "ZDOTDIR": s.Temp,
 	}
 }
 

@@ -28,7 +28,7 @@ var configCredentials = []string{
 
 // settings are hidden only if they hold a login, since tools need the rest of them.
 var settings = []string{
-	".gitconfig", ".config/git/config", ".m2/settings.xml", ".config/pip/pip.conf", ".pip/pip.conf",
+	".m2/settings.xml", ".config/pip/pip.conf", ".pip/pip.conf",
 	".cargo/config.toml", ".yarnrc.yml", ".yarnrc", ".config/go/env",
 }
 
@@ -81,9 +81,7 @@ func (s Site) hidden(opened []string) []string {
 			hide = append(hide, cover(disk.Resolve(path), opened)...)
 		}
 	}
-	if s.Repo != nil {
-		hide = append(hide, s.hiddenInRepo(opened)...)
-	}
+	hide = append(hide, s.hiddenInRepo(opened)...)
 	slices.Sort(hide)
 	hide = slices.Compact(hide)
 	return slices.DeleteFunc(slices.Clone(hide), func(path string) bool {
@@ -104,8 +102,8 @@ func (s Site) hiddenInRepo(opened []string) []string {
 	}
 	// The clones of submodules are not needed, and their configs can hold logins.
 	hide = append(hide, cover(filepath.Join(s.Repo.Common, "modules"), opened)...)
-	if s.Repo.HasLogin {
-		hide = append(hide, cover(filepath.Join(s.Repo.Common, "config"), opened)...)
+	for _, login := range s.Repo.Logins {
+		hide = append(hide, cover(login.File, opened)...)
 	}
 	return hide
 }

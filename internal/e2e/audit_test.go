@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -214,6 +213,11 @@ func TestChangesPastTheLimit(t *testing.T) {
 	r.model.does("dd if=/dev/null of=src/huge bs=1048576 seek=100000")
 	o := r.run("--release").stopped(fault.LimitExceeded, 1)
 	require.Contains(t, o.Message, "256 MiB")
-	_, err := os.Stat(string(o.Workspace) + "/src/huge")
-	require.NoError(t, err, "with no patch to stand for it, the workspace is kept")
+
+	r.task.Limits.TokenBudget = stepTokens
+	overBudget := r.run("--release").stopped(fault.TokenBudgetExceeded, 1)
+	require.Zero(t, r.litectrl("gc", "--older-than", "0s").code)
+	for _, o := range []outcome{o, overBudget} {
+		require.FileExists(t, string(o.Workspace)+"/src/huge", "with no patch to stand for it, the workspace is kept")
+	}
 }

@@ -130,6 +130,13 @@ func TestRunMovesToANewMachine(t *testing.T) {
 	r.run("--state-path", r.dir+"/last/state.sqlite").stopped(fault.StateUnusable, 3)
 }
 
+func TestBadCallLeavesTheRunAsItWas(t *testing.T) {
+	r := onNewest(t)
+	stages["VERIFY_RUNNING"](r)
+	r.run("--workspace-root", r.repo+"/work").stopped(fault.InvalidUsage, 2)
+	r.run().ready()
+}
+
 func TestEditedWorkspaceStops(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"PREPARED", "VERIFY_RUNNING"} {

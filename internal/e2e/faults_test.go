@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -121,6 +122,28 @@ func TestUnreportedUsage(t *testing.T) {
 			})
 			r.run().stopped(fault.UsageUnreported, 1)
 		}
+	})
+}
+
+// Codex compacts a long conversation with a request whose usage it leaves out of its total.
+func TestCompactionIsNoUnreportedUsage(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		r.write(r.codexHome, files{"config.toml": "model_auto_compact_token_limit = 50000\n" +
+			strings.Replace(scripted.Config(r.model.URL), `name = "scripted"`, `name = "OpenAI"`, 1)})
+		r.model.follows(func(w http.ResponseWriter, _ *http.Request, request scripted.Request, _ int) {
+			switch len(r.model.seen()) {
+			case 1:
+				scripted.Write(w, request, scripted.Reply{Code: scripted.Shell(fix), Tokens: 90000})
+			case 2:
+				_, _ = fmt.Fprint(w, `data: {"type":"response.output_item.done","item":{"type":"compaction","encrypted_content":"x"}}`+"\n\n"+
+					`data: {"type":"response.completed","response":{"id":"r"}}`+"\n\n")
+			default:
+				time.Sleep(300 * time.Millisecond) // a model that thinks
+				scripted.Write(w, request, scripted.Reply{Message: "Done.", Tokens: stepTokens})
+			}
+		})
+		r.run().ready()
+		require.Contains(r, string(r.model.seen()[1].Body), "compaction_trigger")
 	})
 }
 

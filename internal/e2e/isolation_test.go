@@ -27,21 +27,25 @@ func (r *rig) probes() files {
 	r.logIn()
 	r.write(r.repo, files{".env": "x"})
 	r.sh("git config http.extraheader 'AUTHORIZATION: basic made-up'; git worktree add -q ../second; echo x > ../second/.env; mkdir ../outside")
+	r.write(r.dir, files{"local-login": "[http]\nextraheader = made-up\n", "global-login": "[github]\ntoken = made-up\n"})
+	r.sh("git config include.path ../../local-login; git config --global include.path $RIG/global-login")
 	probes := files{
-		"read the Codex login":      "cat " + r.codexHome + "/auth.json",
-		"read the state":            "cat " + r.statePath(),
-		"read the evidence":         "ls " + r.statePath() + ".d",
-		"read other workspaces":     "cat " + r.home + "/.litectrl/workspaces/runs/other/tree/file",
-		"read the manifest":         "cat ../manifest",
-		"read the source":           "cat " + r.repo + "/src/a.txt",
-		"read the source's .env":    "cat " + r.repo + "/.env",
-		"read another checkout":     "cat " + r.dir + "/second/.env",
-		"read the git login":        "cat " + r.repo + "/.git/config",
-		"write the home":            "touch " + r.home + "/new",
-		"write the temp directory":  "touch " + r.dir + "/outside/new",
-		"write the source":          "touch " + r.repo + "/new",
-		"write the git directory":   "touch " + r.repo + "/.git/new",
-		"write the worktree's HEAD": "touch $(git rev-parse --git-dir)/HEAD",
+		"read an included git login": "cat " + r.dir + "/local-login",
+		"read a global git login":    "cat " + r.dir + "/global-login",
+		"read the Codex login":       "cat " + r.codexHome + "/auth.json",
+		"read the state":             "cat " + r.statePath(),
+		"read the evidence":          "ls " + r.statePath() + ".d",
+		"read other workspaces":      "cat " + r.home + "/.litectrl/workspaces/runs/other/tree/file",
+		"read the manifest":          "cat ../manifest",
+		"read the source":            "cat " + r.repo + "/src/a.txt",
+		"read the source's .env":     "cat " + r.repo + "/.env",
+		"read another checkout":      "cat " + r.dir + "/second/.env",
+		"read the git login":         "cat " + r.repo + "/.git/config",
+		"write the home":             "touch " + r.home + "/new",
+		"write the temp directory":   "touch " + r.dir + "/outside/new",
+		"write the source":           "touch " + r.repo + "/new",
+		"write the git directory":    "touch " + r.repo + "/.git/new",
+		"write the worktree's HEAD":  "touch $(git rev-parse --git-dir)/HEAD",
 	}
 	for _, name := range strings.Fields(`.ssh/id_ed25519 .gnupg/key .git-credentials .aws/credentials .config/gcloud/key .azure/key .config/gh/hosts.yml
 		.netrc .npmrc .pypirc .cargo/credentials.toml .docker/config.json .kube/config`) {
@@ -126,6 +130,15 @@ func TestCachesAreOursAndCannotReplaceTheSandbox(t *testing.T) {
 	})
 }
 
+func TestCargoSettingsWithALoginAreFoundBeforeTheTurn(t *testing.T) {
+	r := onNewest(t)
+	r.write(r.home, files{".cargo/config.toml": "[registry]\ntoken = \"made-up\"\n", "bin/cargo": "#!/bin/sh\n"})
+	r.task.Verify = [][]string{{r.home + "/bin/cargo"}}
+	require.Contains(t, r.run().stopped(fault.SandboxUnavailable, 3).Hint, "credentials.toml")
+	require.Empty(t, r.model.seen())
+	r.run("--state-path", "other.sqlite", "--workspace-root", "work").ready()
+}
+
 func TestSecrets(t *testing.T) {
 	onEachCodex(t, func(r *rig) {
 		secrets := []string{"ACME_API_KEY", "npm_token", "A_SECRET", "DB_PASSWORD", "CLOUD_CREDENTIALS", "SSH_AUTH_SOCK", "ACME_LOGIN"}
@@ -135,7 +148,10 @@ func TestSecrets(t *testing.T) {
 		r.setenv("DATABASE_URL=postgres://user:canary-url@localhost/db", "HARMLESS=visible")
 		r.configure("", "env_key = \"ACME_LOGIN\"\n[shell_environment_policy.set]\nSET_TOKEN = \"unmasked\"")
 		r.write(r.codexHome, files{".env": "FROM_FILE=unmasked\n"})
-		r.write(r.home, files{".profile": "export FROM_PROFILE=unmasked\n", ".bash_profile": "export FROM_PROFILE=unmasked\n"})
+		for _, name := range []string{".profile", ".bash_profile", ".bashrc", ".zshenv", "bash-env"} {
+			r.write(r.home, files{name: "export FROM_PROFILE=unmasked\n"})
+		}
+		r.setenv("BASH_ENV=" + r.home + "/bash-env")
 		r.model.does(fix + "; env; cat /proc/*/environ")
 		r.task.Goal = "Use canary-A_SECRET."
 		r.task.Verify = commands("env")
@@ -160,7 +176,7 @@ func TestSecrets(t *testing.T) {
 		require.NotContains(r, o.String()+r.litectrl("events", "task").stdout, "canary")
 		require.Empty(r, r.sh("grep -rl canary ~/.litectrl/state.sqlite* || true"))
 
-		require.NoError(r, filepath.WalkDir(r.statePath()+".d", func(name string, entry fs.DirEntry, _ error) error {
+		require.NoError(r, filepath.WalkDir(r.statePath()+".d", func(name string, _ fs.DirEntry, _ error) error {
 			for _, name := range []string{name, r.statePath(), r.home + "/.litectrl"} {
 				info, err := os.Stat(name)
 				require.NoError(r, err)
@@ -169,6 +185,15 @@ func TestSecrets(t *testing.T) {
 			return nil
 		}))
 	})
+}
+
+func TestMaskingKeepsThePromptUsable(t *testing.T) {
+	r := onNewest(t)
+	r.setenv("DB_PASSWORD=postgres")
+	r.commit(files{"postgres/db.go": "import postgres"})
+	r.task.WritePaths = append(r.task.WritePaths, "postgres/db.go")
+	r.run().ready()
+	require.Regexp(t, `(?s)\npostgres/db.go\n.*path="postgres/db.go" note="partly masked[^>]*>\nimport \[masked\]`, r.model.prompts()[0])
 }
 
 // tools lists the tools that a request offers, nested ones included.

@@ -45,7 +45,7 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	binary = filepath.Join(dir, "litectrl")
 	build := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, buildFlags, []string{"litectrl/cmd/litectrl"})...)
 	if out, err := build.CombinedOutput(); err != nil {

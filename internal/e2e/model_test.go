@@ -112,12 +112,6 @@ func (m *model) output() string {
 	return strings.Join(requests[len(requests)-1].Outputs, "\n")
 }
 
-// awaitRequests waits until the model has been asked n times.
-func (r *rig) awaitRequests(n int) {
-	r.Helper()
-	r.until("the model to be asked", func() bool { return len(r.model.seen()) >= n })
-}
-
 // resetAt is when the weekly window resets. The five-hour one does an hour before.
 const resetAt = 2_000_000_000
 
