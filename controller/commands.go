@@ -33,13 +33,17 @@ const (
 
 func (r *run) site() confine.Site {
 	env := environ()
-	defaults := DefaultMachine()
+	// Each hidden path adds to the start of every sandbox, so the default
+	// directory is hidden whole where it can be.
+	usual := filepath.Dir(DefaultMachine().StatePath)
 	site := confine.Site{
 		Env: r.secretSet().Withhold(env), Repo: r.repo,
-		Private: slices.Concat(r.private(), defaults.private(), []string{r.StatePath + "-wal", filepath.Dir(r.workspace.Home), appserver.Home(env)}),
+		Private: slices.Concat(r.private(), []string{usual, r.StatePath + "-wal", filepath.Dir(r.workspace.Home), appserver.Home(env)}),
 		Tree:    r.workspace.Tree, Temp: r.workspace.Temp, Cache: r.cache(r.repo.Common),
 	}
-	site.Needed = []string{site.Cache}
+	if len(r.task.Setup) > 0 {
+		site.Needed = append(site.Needed, site.Cache)
+	}
 	if r.codex != nil {
 		site.Needed = append(site.Needed, r.codex.Root)
 	}

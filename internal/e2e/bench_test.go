@@ -188,14 +188,20 @@ func (r *rig) steps(whole time.Duration) (took []time.Duration) {
 
 func BenchmarkTime(b *testing.B) {
 	var totals, steps [][]any
-	for _, c := range []struct{ files, rounds int }{{20, 15}, {2000, 11}, {5000, 5}, {50000, 5}} {
+	for _, c := range []struct {
+		files, rounds int
+		tool          string
+	}{{20, 15, "shell"}, {2000, 11, "shell"}, {20, 15, "apply_patch"}, {2000, 11, "apply_patch"}, {5000, 5, "apply_patch"}, {50000, 5, "apply_patch"}} {
 		r := newRig(b, newest)
 		r.grow(c.files, 1)
-		r.model.edits()
+		if c.tool == "apply_patch" {
+			r.model.edits()
+		}
 		r.task.Verify = [][]string{{"true"}}
 		native, err := appserver.Locate(codexBin(newest), nil)
 		require.NoError(b, err)
 
+		root := func(mode string) string { return r.home + "/.litectrl/" + mode }
 		var peers, natives []time.Duration
 		ours, parts := map[string][]time.Duration{}, map[string][][]time.Duration{}
 		// The first round warms Codex's home and fills the pool.
@@ -207,15 +213,15 @@ func BenchmarkTime(b *testing.B) {
 			}
 			for _, mode := range []string{"new", "released"} {
 				r.task.TaskID = fmt.Sprint(mode, round)
-				took := r.timed(r.command(r.taskArgs("--workspace-root", mode, "--release="+strconv.FormatBool(mode == "released"))...).Cmd)
+				took := r.timed(r.command(r.taskArgs("--workspace-root", root(mode), "--release="+strconv.FormatBool(mode == "released"))...).Cmd)
 				if round > 0 {
 					ours[mode], parts[mode] = append(ours[mode], took), append(parts[mode], r.steps(took))
 				}
 			}
 		}
 		for _, mode := range []string{"new", "released"} {
-			name, took := fmt.Sprintf("%d files, %s workspace", c.files, mode), median(ours[mode])
-			totals = append(totals, []any{name, took, median(peers), ratio(took, median(peers)), median(natives), ratio(took, median(natives)), r.peak("--workspace-root", mode)})
+			name, took := fmt.Sprintf("%d files, %s, %s", c.files, c.tool, mode), median(ours[mode])
+			totals = append(totals, []any{name, took, median(peers), ratio(took, median(peers)), median(natives), ratio(took, median(natives)), r.peak("--workspace-root", root(mode))})
 			cells := []any{name}
 			for step := range parts[mode][0] {
 				var times []time.Duration

@@ -228,8 +228,9 @@ func TestClosedOutputLosesNothing(t *testing.T) {
 	require.Equal(t, 1, r.model.turns())
 }
 
+// The tests of sixteen do not run in parallel, which would starve those with a time limit.
 func TestSixteenInvocationsOfOneTask(t *testing.T) {
-	r := onNewest(t)
+	r := newRig(t, newest)
 	r.model.does(fix + "; " + hold)
 	r.shutGate()
 	outcomes := make(chan outcome)
@@ -246,7 +247,8 @@ func TestSixteenInvocationsOfOneTask(t *testing.T) {
 }
 
 func TestSixteenTasksTogether(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
+	for _, version := range []string{oldest, newest} {
+		r := newRig(t, version)
 		var running []*process
 		for i := range 16 {
 			r.task.TaskID = fmt.Sprint("task-", i)
@@ -258,7 +260,7 @@ func TestSixteenTasksTogether(t *testing.T) {
 		require.Equal(r, 16, r.model.turns())
 		require.Equal(r, "17", r.sh("git worktree list | wc -l"))
 		r.checkIntegrity()
-	})
+	}
 }
 
 func (r *rig) checkIntegrity() {

@@ -258,7 +258,7 @@ func TestFullDisk(t *testing.T) {
 		"$@"; echo "full at the start: $?"; rm small/filler
 		"$@"; echo "full in verification: $?"; rm small/filler; touch roomy
 		"$@"; echo "mended: $?"
-		mount -o remount,ro small; "$@"; echo "read-only: $?"`
+		mount -o remount,bind,ro small; "$@"; echo "read-only: $?"`
 	cmd := exec.Command("unshare", slices.Concat([]string{"-rm", "sh", "-c", script, "sh", binary},
 		r.taskArgs("--external-sandbox", "--state-path", "small/state.sqlite", "--workspace-root", "small/work"))...)
 	cmd.Dir, cmd.Env = r.dir, r.env
