@@ -13,9 +13,12 @@ import (
 
 // worker is an app-server for one turn. Its fields are set when ready is closed.
 type worker struct {
-	ready  chan struct{}
-	cancel context.CancelFunc
-	err    error
+	// threaded says, once, whether to start the thread. Its sandbox puts
+	// placeholders in the workspace, which must be finished by then.
+	threaded chan bool
+	ready    chan struct{}
+	cancel   context.CancelFunc
+	err      error
 
 	server       *appserver.Server
 	account      appserver.Account
@@ -24,7 +27,7 @@ type worker struct {
 
 // summonWorker starts Codex, and asks in the background all that costs no token.
 func (r *run) summonWorker(ctx context.Context) {
-	w := &worker{ready: make(chan struct{})}
+	w := &worker{threaded: make(chan bool, 1), ready: make(chan struct{})}
 	ctx, w.cancel = context.WithCancel(ctx)
 	r.worker = w
 	if w.err = r.locateCodex(); w.err != nil {
@@ -64,7 +67,14 @@ func (w *worker) admit(ctx context.Context, model taskspec.Model, maxQuota float
 		return err
 	}
 	thread.Model = w.model
-	err = w.server.StartThread(ctx, thread)
+	select {
+	case threaded := <-w.threaded:
+		if threaded {
+			err = w.server.StartThread(ctx, thread)
+		}
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
 	if probing.Wait(); probeErr != nil {
 		return probeErr
 	}
@@ -73,7 +83,7 @@ func (w *worker) admit(ctx context.Context, model taskspec.Model, maxQuota float
 
 // preflight makes sure that a turn would not be wasted.
 func (r *run) preflight(ctx context.Context) error {
-	if err := r.awaitWorker(ctx); err != nil {
+	if err := r.awaitWorker(ctx, r.furnished()); err != nil {
 		return err
 	}
 	w := r.worker
@@ -84,12 +94,13 @@ func (r *run) preflight(ctx context.Context) error {
 	return r.findPrograms(verifyPhase, r.task.Verify)
 }
 
-// awaitWorker returns when Codex is ready for a turn, or why it is not.
-func (r *run) awaitWorker(ctx context.Context) error {
+// awaitWorker returns when Codex is ready, with a thread if asked, or why it is not.
+func (r *run) awaitWorker(ctx context.Context, threaded bool) error {
 	if r.worker == nil {
 		r.summonWorker(ctx)
 	}
 	w := r.worker
+	w.threaded <- threaded
 	if <-w.ready; w.server != nil {
 		r.record.CodexVersion, r.record.Model = w.server.Version, cmp.Or(w.model, r.record.Model)
 		for _, request := range w.server.TakeDeclined() {

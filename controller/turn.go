@@ -69,22 +69,29 @@ func (r *run) turn(ctx context.Context) error {
 // furnish gives the model the base with its dependencies, and for a repair the
 // patch so far. Set-up runs before the patch, which may be out of scope.
 func (r *run) furnish(ctx context.Context) error {
+	if r.furnished() {
+		return nil
+	}
 	if err := r.setupBase(ctx); err != nil {
 		return err
 	}
 	if err := r.applyPatch(ctx); err != nil {
 		return err
 	}
-	if len(r.task.Setup) == 0 && r.task.Baseline == "" {
-		return nil
-	}
-	// Those commands may have brought programs, and have taken time.
 	if err := r.findPrograms(verifyPhase, r.task.Verify); err != nil {
 		return err
 	}
-	// The new worker also sees the caches that set-up has filled.
+	if _, err := r.workspace.Current(ctx); err != nil {
+		return err
+	}
+	// A new worker checks the quota again, and sees the caches that set-up has filled.
 	r.dismissWorker()
-	return r.awaitWorker(ctx)
+	return r.awaitWorker(ctx, true)
+}
+
+// furnished reports whether the plain checkout is all that the next turn needs.
+func (r *run) furnished() bool {
+	return len(r.task.Setup) == 0 && r.task.Baseline == "" && r.record.Turns == 0
 }
 
 func (r *run) converse(ctx context.Context, prompt string, spent state.Usage) appserver.Outcome {

@@ -75,6 +75,10 @@ WAITING (the same command goes on later) or CRASHED (the same command recovers i
 		switch {
 		case err != nil:
 			return err
+		case a.json && !a.stdout.terminal:
+			// Indenting thousands of runs takes longer than reading them.
+			a.stdout.printf("%s", jsonText(runs, ""))
+			return nil
 		case a.json:
 			a.printJSON(runs)
 			return nil

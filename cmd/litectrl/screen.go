@@ -112,6 +112,9 @@ func (s *screen) stop(message, hint string) {
 
 // steers reports whether a character can move the cursor or reorder text.
 func steers(r rune) bool {
+	if r >= ' ' && r <= '~' {
+		return false
+	}
 	return unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029'
 }
 
