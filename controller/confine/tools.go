@@ -112,7 +112,7 @@ func (s Site) cachedTools(policy *Policy, commit *git.Commit) error {
 	}
 	set["GOBIN"] = filepath.Join(s.Cache, "go", "bin")
 	s.addInstalledPrograms(set)
-	if proxy := s.goProxy(); proxy != "" {
+	if proxy := s.goProxy(policy.Path()); proxy != "" {
 		set["GOPROXY"] = proxy
 	}
 	if caches := filepath.Join(s.placeOf("GRADLE_USER_HOME", ".gradle"), "caches"); disk.Exists(caches) {
@@ -148,19 +148,26 @@ func (s Site) cachedTools(policy *Policy, commit *git.Commit) error {
 }
 
 // goProxy puts the user's module cache, which has a proxy's layout, before their proxies.
-func (s Site) goProxy() string {
+// It reads Go's settings in Go's own order, since "go env" writes in the user's home.
+func (s Site) goProxy(path []string) string {
+	program, ok := proc.Find("go", path, s.Tree)
+	if !ok {
+		return ""
+	}
 	config := s.placeOf("XDG_CONFIG_HOME", ".config")
 	if runtime.GOOS == "darwin" {
 		config = s.home("Library/Application Support")
 	}
+	root := cmp.Or(s.getenv("GOROOT"), filepath.Dir(filepath.Dir(disk.Resolve(program))))
 	saved, _ := os.ReadFile(filepath.Join(config, "go", "env"))
+	defaults, _ := os.ReadFile(filepath.Join(root, "go.env"))
 	setting := func(name string) string {
-		return cmp.Or(os.Getenv(name), proc.Getenv(strings.Split(string(saved), "\n"), name))
+		return cmp.Or(os.Getenv(name), proc.Getenv(strings.Split(string(saved), "\n"), name), proc.Getenv(strings.Split(string(defaults), "\n"), name))
 	}
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), s.home("go")), ":")
 	downloaded := filepath.Join(cmp.Or(setting("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod")), "cache", "download")
-	proxies := cmp.Or(setting("GOPROXY"), "https://proxy.golang.org,direct")
-	if !disk.Exists(downloaded) || secret.InText(proxies) {
+	proxies := setting("GOPROXY")
+	if proxies == "" || !disk.Exists(downloaded) || secret.InText(proxies) {
 		return ""
 	}
 	return (&url.URL{Scheme: "file", Path: downloaded}).String() + "," + proxies

@@ -130,6 +130,16 @@ func TestCachesAreOursAndCannotReplaceTheSandbox(t *testing.T) {
 	})
 }
 
+func TestGoTriesTheUsersDownloadsBeforeTheirProxies(t *testing.T) {
+	r := onNewest(t)
+	r.write(r.home, files{"go/pkg/mod/cache/download/module": ""})
+	for _, saved := range []string{"", "GOPROXY=off\n"} {
+		r.write(r.home, files{".config/go/env": saved, ".config/go/telemetry/mode": "off"})
+		r.task.Verify = commands("test $GOPROXY = 'file://" + r.home + "/go/pkg/mod/cache/download," + r.sh("go env GOPROXY") + "'")
+		r.run().ready()
+	}
+}
+
 func TestCargoSettingsWithALoginAreFoundBeforeTheTurn(t *testing.T) {
 	r := onNewest(t)
 	r.write(r.home, files{".cargo/config.toml": "[registry]\ntoken = \"made-up\"\n", "bin/cargo": "#!/bin/sh\n"})
