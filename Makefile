@@ -21,7 +21,7 @@ demo: build $(lastword $(CODEXES))
 test: $(CODEXES)
 	go test -race -count 1 -timeout 60m ./...
 
-# These tests need git-lfs and Chromium on PATH as well.
+# These tests need git-lfs, Chromium and python3 on PATH as well.
 test-tools: $(CODEXES)
 	go test -tags tools -timeout 30m -run '^TestTool' ./internal/e2e
 

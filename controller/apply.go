@@ -30,8 +30,7 @@ func (h *History) Apply(ctx context.Context, name, dir string) (*Applied, error)
 		return nil, err
 	}
 	if record.State != state.Ready {
-		return nil, fault.New(fault.InvalidUsage, "run %s is %s, and only a READY patch is applied", record.ID, status).
-			WithHint("`litectrl show %s` says what to do, and `litectrl diff %[1]s` prints its patch", record.ID)
+		return nil, h.notReady(record, status)
 	}
 	patch, err := intactPatch(h.store, record)
 	if err != nil {
@@ -73,6 +72,15 @@ func (h *History) Apply(ctx context.Context, name, dir string) (*Applied, error)
 	}
 	return nil, fault.Or(err, fault.New(fault.WorkspaceChanged, "the patch does not apply, so nothing was changed: %v", err).
 		WithHint("apply it on its base, %s, or run the task again with --base HEAD", record.BaseSHA))
+}
+
+func (h *History) notReady(record *state.Run, status string) error {
+	hint := "`litectrl show " + record.ID + "` says what to do"
+	runs, _ := h.store.List()
+	if i := slices.IndexFunc(runs, func(run state.Summary) bool { return run.TaskID == record.TaskID && run.State == state.Ready }); i >= 0 {
+		hint += "; the task's newest READY run is " + runs[i].ID
+	}
+	return fault.New(fault.InvalidUsage, "run %s is %s, and only a READY patch is applied", record.ID, status).WithHint("%s", hint)
 }
 
 // obstacles returns the files, ignored ones too, that lie where the patch needs a

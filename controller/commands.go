@@ -67,41 +67,6 @@ func (r *run) policy(when phase) (confine.Policy, error) {
 	}
 }
 
-// findPrograms makes sure that the machine has the commands' programs.
-func (r *run) findPrograms(when phase, commands [][]string) error {
-	policy, err := r.policy(when)
-	for i := 0; err == nil && i < len(commands); i++ {
-		err = r.findProgram(policy, commands[i][0])
-	}
-	return err
-}
-
-// findProgram passes over a path inside the workspace, which the patch may bring.
-func (r *run) findProgram(policy confine.Policy, name string) error {
-	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
-		return nil
-	}
-	// Cargo reads the settings of every directory above the workspace, and gives up on one that is hidden.
-	for dir := r.workspace.Home; filepath.Base(name) == "cargo" && dir != "/"; dir = filepath.Dir(dir) {
-		if settings := filepath.Join(dir, ".cargo", "config.toml"); slices.Contains(policy.Hide, settings) {
-			return fault.New(fault.SandboxUnavailable, "cargo must read %s, which is hidden because it holds a login", settings).
-				WithHint("move the token to credentials.toml beside it, or give --workspace-root a directory outside %s", dir)
-		}
-	}
-	reachable := func(file string) bool {
-		return disk.Within(file, r.workspace.Tree) || !confine.Hides(policy.Hide, disk.Resolve(file))
-	}
-	if file, ok := proc.Find(name, policy.Path(), r.workspace.Tree); ok && reachable(file) {
-		return nil
-	}
-	if file, ok := proc.Find(name, proc.Path(), r.workspace.Tree); ok {
-		return fault.New(fault.CommandNotFound, "the program %s lies where the sandbox hides it", disk.Resolve(file)).
-			WithHint("install it in the workspace with setup, or open its directory in allow_paths.read")
-	}
-	return fault.New(fault.CommandNotFound, "no program %q was found on PATH (%s)", name, strings.Join(proc.Path(), ":")).
-		WithHint("install it, or add its directory to PATH; cron's PATH is short")
-}
-
 func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, policy confine.Policy, err error) {
 	if r.confined() {
 		if err := r.readySandbox(ctx); err != nil {
@@ -110,6 +75,9 @@ func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, pol
 	}
 	if policy, err = r.policy(when); err != nil {
 		return runner, policy, err
+	}
+	if when == verifyPhase || when == baselinePhase {
+		r.site().ImportFromWorkspace(policy, r.workspace.Base)
 	}
 	runner = verify.Runner{Dir: r.workspace.Tree, Secrets: r.secretSet(), Env: r.secretSet().Withhold(environ(), r.task.PassEnv...)}
 	if !r.confined() {

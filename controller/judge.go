@@ -53,8 +53,11 @@ func (r *run) judge(ctx context.Context) error {
 		return err
 	}
 	advice := "read its log and the patch"
-	if len(attempt.DiscardedPaths) > 0 {
+	if r.modelsWorkDiscarded() {
 		advice += "; what is in discarded_paths was removed before verification"
+	}
+	if !r.record.Check && r.task.Limits.MaxRepairs == 0 {
+		advice += "; limits.max_repairs gives the model further tries"
 	}
 	return fault.New(fault.VerifyFailed, "%s", describe(failed)).WithHint("%s", r.mend(failed, advice))
 }
@@ -68,14 +71,22 @@ func (r *run) inScope() error {
 	switch {
 	case len(paths) > 0:
 		return fault.New(fault.ScopeViolation, "changes that the task does not allow: %s", some(paths)).
-			WithHint("widen write_paths if they are wanted, or say in the goal what to leave alone")
-	case len(attempt.ChangedPaths) == 0 && len(attempt.DiscardedPaths) > 0:
+			WithHint("if they are wanted, widen the scope and judge the patch with `litectrl check`; if not, say in the goal what to leave alone")
+	case len(attempt.ChangedPaths) > 0:
+		return nil
+	case r.record.Check:
+		return fault.New(fault.NoChanges, "the patch changes nothing").WithHint("see whether the command that wrote it failed")
+	case r.modelsWorkDiscarded():
 		return fault.New(fault.NoChanges, "only ignored paths or empty directories changed: %s", some(attempt.DiscardedPaths)).
 			WithHint("a patch cannot hold them; make the goal more specific, or stop ignoring them")
-	case len(attempt.ChangedPaths) == 0:
-		return fault.New(fault.NoChanges, "nothing was changed").WithHint("read final_message, and make the goal more specific")
+	default:
+		return fault.New(fault.NoChanges, "no repository content was changed").WithHint("read final_message, and make the goal more specific")
 	}
-	return nil
+}
+
+// modelsWorkDiscarded is false after a set-up, whose own output is discarded too.
+func (r *run) modelsWorkDiscarded() bool {
+	return len(r.record.Attempt.DiscardedPaths) > 0 && len(r.task.Setup) == 0
 }
 
 func mutation(attempt *state.Attempt, command state.Command, paths []string) error {

@@ -30,6 +30,8 @@ type material struct {
 	// inScope names the first other files in the write scope; more counts the rest.
 	inScope []string
 	more    int
+	// unmatched names the patterns that cover no file yet.
+	unmatched []string
 }
 
 type document struct{ path, text string }
@@ -46,15 +48,7 @@ type wish struct {
 func readMaterial(ctx context.Context, task *taskspec.Task, workspace *audit.Workspace) (*material, error) {
 	base := workspace.Base
 	var faults taskspec.Faults
-	for field, patterns := range task.Patterns() {
-		for i, pattern := range patterns {
-			if pattern.Exact() && len(base.Under(string(pattern)+"/")) > 0 {
-				faults.Add(taskspec.Item(field, i), "%q is a directory; write %q for everything below it", pattern, pattern+"/**")
-			}
-		}
-	}
-
-	m := &material{}
+	m := &material{unmatched: fitPatterns(task, base, &faults)}
 	wishes, err := m.findGuidance(ctx, task, workspace)
 	if err != nil {
 		return nil, err
@@ -90,7 +84,7 @@ func (m *material) findGuidance(ctx context.Context, task *taskspec.Task, worksp
 		if name != "AGENTS.md" && name != "AGENTS.override.md" || entry.Nested {
 			continue
 		}
-		if _, overridden := workspace.Base.Lookup(dir + "AGENTS.override.md"); overridden && name == "AGENTS.md" {
+		if name == "AGENTS.md" && workspace.Base.Has(dir+"AGENTS.override.md") {
 			continue
 		}
 		if !slices.ContainsFunc(task.WritePaths, func(p taskspec.Pattern) bool { return strings.HasPrefix(p.Prefix(), dir) }) {

@@ -117,6 +117,9 @@ func (r *run) checkout(ctx context.Context) error {
 	if absent := r.workspace.Base.Absent; len(absent) > 0 {
 		r.log(state.KindNote, "submodules that the source has not initialised stay empty: %s", some(absent))
 	}
+	if unmatched := r.material.unmatched; len(unmatched) > 0 {
+		r.log(state.KindNote, "patterns that cover no file of the base commit: %s", some(unmatched))
+	}
 	if err := r.applyPatch(ctx); err != nil {
 		return err
 	}

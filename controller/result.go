@@ -151,7 +151,9 @@ func newResult(store *state.Store, record *state.Run, stop *fault.Error) *Result
 	if n := len(result.Earlier); patch == "" && n > 0 {
 		patch = result.Earlier[n-1].Patch
 	}
-	if record.State == state.Stopped && patch != "" && slices.Contains(rescuable, stop.Reason) {
+	// The same check would only run out of time again.
+	futile := record.Check && stop.Reason == fault.RuntimeExceeded
+	if record.State == state.Stopped && patch != "" && !futile && slices.Contains(rescuable, stop.Reason) {
 		check := slices.Concat([]string{"check", "--task", path(taskEvidence), "--patch", string(patch)}, record.Flags)
 		result.Hint += Optional("; to judge the patch at no cost: " + suggestion(store, record, check...))
 	}

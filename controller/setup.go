@@ -39,7 +39,7 @@ func (r *run) setup(ctx context.Context, when phase, ran *[]state.Command) error
 	}
 	var modified, installed []string
 	for _, path := range after.Since(before) {
-		if _, tracked := r.workspace.Base.Lookup(path); tracked {
+		if r.workspace.Base.Has(path) {
 			modified = append(modified, path)
 		} else {
 			installed = append(installed, path)

@@ -28,7 +28,13 @@ func (a *app) initCommand() *cobra.Command {
 and the set-up, from go.mod, package.json, Cargo.toml, pyproject.toml or a Makefile.`,
 		Example: `  litectrl init --goal "Retry failed uploads" --write "upload/**" -o task.json
   litectrl init --goal "Fix the lint" --write "src/**" --verify "npm run lint"`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fault.New(fault.InvalidUsage, "%q belongs to no flag", args[0]).
+					WithHint(`put each value in quotes, as in --write "upload/**", so that the shell neither splits nor expands it`)
+			}
+			return nil
+		},
 		RunE: func(command *cobra.Command, _ []string) error {
 			text, err := a.draft(command, f)
 			if err != nil {

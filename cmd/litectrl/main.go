@@ -74,7 +74,11 @@ func (a *app) main(ctx context.Context, args []string) int {
 	}
 	// Only cobra's errors come without a reason.
 	usage := fault.New(fault.InvalidUsage, "%s", strings.Join(strings.Fields(err.Error()), " "))
-	stop := fault.From(fault.Or(err, usage.WithHint("see `%s --help`", command.CommandPath())))
+	usage.Hint = "see `" + command.CommandPath() + " --help`"
+	if command == root {
+		usage.Hint = "a task runs with `litectrl --task FILE`; " + usage.Hint
+	}
+	stop := fault.From(fault.Or(err, usage))
 	if command.Annotations[givesResult] != "" && a.wantsJSON() {
 		a.printJSON(controller.Refusal(stop))
 	}

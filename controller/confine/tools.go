@@ -147,6 +147,20 @@ func (s Site) cachedTools(policy *Policy, commit *git.Commit) error {
 	return nil
 }
 
+// ImportFromWorkspace puts a Python project's packages before any installed copy
+// of them. Checks would otherwise pass on that copy, whatever the patch does.
+func (s Site) ImportFromWorkspace(policy Policy, commit *git.Commit) {
+	if !slices.ContainsFunc([]string{"pyproject.toml", "setup.py", "setup.cfg"}, commit.Has) {
+		return
+	}
+	packages := s.Tree
+	// A src that is a package itself is imported from the root.
+	if !commit.Has("src/__init__.py") && slices.ContainsFunc(commit.Under("src/"), func(entry git.Entry) bool { return path.Ext(entry.Path) == ".py" }) {
+		packages = filepath.Join(s.Tree, "src")
+	}
+	policy.Set["PYTHONPATH"] = strings.TrimSuffix(packages+":"+s.getenv("PYTHONPATH"), ":")
+}
+
 // goProxy puts the user's module cache, which has a proxy's layout, before their proxies.
 // It reads Go's settings in Go's own order, since "go env" writes in the user's home.
 func (s Site) goProxy(path []string) string {

@@ -178,6 +178,11 @@ func TestMachineFaultsAreRetryable(t *testing.T) {
 			r.breakSandbox()
 			return func() { r.sh("rm ../bin/bwrap") }
 		}},
+		"a program that only the user's checkout has": {fault.CommandNotFound, "ignored/python", func(r *rig) func() {
+			r.write(r.repo, files{"ignored/python": "#!/bin/sh\n"})
+			r.task.Verify = [][]string{{"ignored/python"}}
+			return func() { r.task.Setup = commands("mkdir ignored; cp /bin/true ignored/python") }
+		}},
 		"no program": {fault.CommandNotFound, "acme-test", func(r *rig) func() {
 			r.task.Verify = [][]string{{"acme-test"}}
 			r.setenv("PATH=" + r.dir + "/bin:" + os.Getenv("PATH"))

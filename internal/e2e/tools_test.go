@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"litectrl/internal/fault"
+	"litectrl/taskspec"
 )
 
 func TestToolGitLFS(t *testing.T) {
@@ -28,4 +29,22 @@ func TestToolGitLFS(t *testing.T) {
 		r.followHint(r.run().stopped(fault.RepoUnusable, 3), "git -C")
 		r.run().ready()
 	})
+}
+
+func TestToolPythonTestsThePatchAndNotAnInstalledCopy(t *testing.T) {
+	for _, module := range []string{"src/calc.py", "calc.py"} {
+		t.Run(module, func(t *testing.T) {
+			r := onNewest(t)
+			const good = "def add(a, b): return a + b\n"
+			r.commit(files{"pyproject.toml": "", module: good, "tests/add.py": "import calc; assert calc.add(1, 2) == 3\n"})
+			r.write(r.sh("python3 -m site --user-site"), files{"calc.py": good})
+			r.task.WritePaths, r.task.Verify = []taskspec.Pattern{"**"}, [][]string{{"python3", "tests/add.py"}}
+			r.model.does("sed -i s/+/-/ " + module)
+			for _, r.task.Sandbox = range []string{taskspec.Guarded, taskspec.Strict, taskspec.Off} {
+				require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "AssertionError")
+			}
+			r.task.Verify = [][]string{{"env", "-u", "PYTHONPATH", "python3", "tests/add.py"}}
+			r.run().ready()
+		})
+	}
 }

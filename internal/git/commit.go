@@ -54,6 +54,12 @@ func (c *Commit) Lookup(path string) (Entry, bool) {
 	return Entry{}, false
 }
 
+// Has reports whether the commit lists a path.
+func (c *Commit) Has(path string) bool {
+	_, found := c.search(path)
+	return found
+}
+
 func (c *Commit) search(path string) (int, bool) {
 	return sort.Find(len(c.Entries), func(i int) int { return strings.Compare(path, c.Entries[i].Path) })
 }
