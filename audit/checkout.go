@@ -61,14 +61,18 @@ func (w *Workspace) keepUntouched(ctx context.Context) (map[string]*file, error)
 	if err := w.removeDirt(found); err != nil {
 		return nil, err
 	}
+	wanted := make([]git.Entry, len(w.base.Files))
+	for _, entry := range w.Base.Entries {
+		if i, known := w.base.index[entry.Path]; known {
+			wanted[i] = entry
+		}
+	}
 	kept := make(map[string]*file, len(w.base.Files))
 	for i := range w.base.Files {
-		old := &w.base.Files[i]
-		entry, listed := w.Base.Lookup(old.Path)
-		switch {
+		switch old := &w.base.Files[i]; {
 		case !found.intact[i]:
-		case old.Stamp.isDir() && (entry.Mode == git.ModeSubmodule || len(w.Base.Under(old.Path+"/")) > 0):
-		case listed && entry == old.Entry:
+		case old.Stamp.isDir() && (wanted[i].Mode == git.ModeSubmodule || len(w.Base.Under(old.Path+"/")) > 0):
+		case wanted[i] == old.Entry:
 			kept[old.Path] = old
 		default:
 			if err := disk.RemoveAll(filepath.Join(w.Tree, old.Path)); err != nil {

@@ -73,7 +73,7 @@ func (w *Workspace) compare(ctx context.Context, only map[string]bool) (*compari
 	if err != nil {
 		return nil, err
 	}
-	return found, walk(ctx, w.Tree, []string{""}, func(name string, at stamp) (bool, error) {
+	return found, walk(ctx, w.Tree, []string{""}, nil, func(name string, at stamp) (bool, error) {
 		i, known := w.base.index[name]
 		if !known || at.isDir() != w.base.Files[i].Stamp.isDir() {
 			note(&found.added, name, at)

@@ -75,7 +75,7 @@ func (w *Workspace) siftAdded(ctx context.Context, found *comparison) (*addition
 		}
 	}
 	added.files, files = files, nil
-	err = walk(ctx, w.Tree, slices.Clone(added.dirs), sort, func(dir string, _ error) error {
+	err = walk(ctx, w.Tree, slices.Clone(added.dirs), nil, sort, func(dir string, _ error) error {
 		mutex.Lock()
 		defer mutex.Unlock()
 		added.unreadable = append(added.unreadable, dir)

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/gob"
@@ -61,31 +62,32 @@ func (m *manifest) reindex() {
 func isIgnores(name string) bool { return path.Base(name) == ".gitignore" }
 
 // record makes the manifest of a tree that holds the commit and nothing else.
-// Kept are the files known to be right already, which are not hashed again.
+// Kept are the files known to be right already, which are not looked at again.
 func (w *Workspace) record(ctx context.Context, kept map[string]*file) (*manifest, error) {
 	m := &manifest{Ignores: map[string][]byte{}, Link: w.repo.Link(w.Tree)}
 	m.Files = make([]file, 0, len(w.Base.Entries)+len(w.Base.Entries)/8+1)
+	for _, old := range kept {
+		m.Files = append(m.Files, *old)
+	}
 	var mutex sync.Mutex
-	var newest int64
-	err := walk(ctx, w.Tree, []string{""}, func(name string, at stamp) (bool, error) {
+	err := walk(ctx, w.Tree, []string{""}, kept, func(name string, at stamp) (_ bool, err error) {
 		found := file{Stamp: at}
-		var err error
-		if old := kept[name]; old != nil && old.Stamp == at {
-			found = *old
-		} else if found.Entry, _ = w.Base.Lookup(name); !at.isDir() && (found.ID == "" || w.Base.Converts) {
+		if found.Entry, _ = w.Base.Lookup(name); !at.isDir() && (found.ID == "" || w.Base.Converts) {
 			found.Sum, err = digest(sha256.New(), w.Tree, name, at)
 		}
-		if found.Path == "" {
-			found.Path = name
-		}
+		found.Path = cmp.Or(found.Path, name)
 		mutex.Lock()
 		defer mutex.Unlock()
-		if err == nil && at.isRegular() && isIgnores(name) {
-			m.Ignores[name], err = os.ReadFile(filepath.Join(w.Tree, name))
-		}
-		m.Files, newest = append(m.Files, found), max(newest, at.Changed)
+		m.Files = append(m.Files, found)
 		return at.isDir(), err
 	}, func(_ string, err error) error { return err })
+	var newest int64
+	for i := 0; err == nil && i < len(m.Files); i++ {
+		found := &m.Files[i]
+		if newest = max(newest, found.Stamp.Changed); found.Stamp.isRegular() && isIgnores(found.Path) {
+			m.Ignores[found.Path], err = os.ReadFile(filepath.Join(w.Tree, found.Path))
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -49,9 +49,9 @@ func (s stamp) sameKind(other stamp) bool {
 // its content. It says whether to enter a directory.
 type visitor func(name string, at stamp) (enter bool, err error)
 
-// walk visits all below the given directories of root, following no symlink.
-// It reports a directory that cannot be listed to unreadable.
-func walk(ctx context.Context, root string, dirs []string, visit visitor, unreadable func(dir string, err error) error) error {
+// walk visits all below the given directories of root but the known files, following
+// no symlink. It reports a directory that cannot be listed to unreadable.
+func walk(ctx context.Context, root string, dirs []string, known map[string]*file, visit visitor, unreadable func(dir string, err error) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	var list func(dir string) error
@@ -59,17 +59,14 @@ func walk(ctx context.Context, root string, dirs []string, visit visitor, unread
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		names, stamps, err := readDir(filepath.Join(root, dir))
+		seen, err := readDir(root, dir, known)
 		if err != nil {
 			return unreadable(dir, err)
 		}
-		for i, name := range names {
-			if dir != "" {
-				name = dir + "/" + name
-			}
-			enter, err := visit(name, stamps[i])
-			if enter && err == nil && !group.TryGo(func() error { return list(name) }) {
-				err = list(name)
+		for _, s := range seen {
+			enter, err := visit(s.name, s.at)
+			if enter && err == nil && !group.TryGo(func() error { return list(s.name) }) {
+				err = list(s.name)
 			}
 			if err != nil {
 				return err
@@ -83,21 +80,27 @@ func walk(ctx context.Context, root string, dirs []string, visit visitor, unread
 	return group.Wait()
 }
 
-func readDir(dir string) ([]string, []stamp, error) {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+func readDir(root, dir string, known map[string]*file) ([]sighting, error) {
+	full := filepath.Join(root, dir)
+	fd, err := unix.Open(full, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, nil, &os.PathError{Op: "open", Path: dir, Err: err}
+		return nil, &os.PathError{Op: "open", Path: full, Err: err}
 	}
-	file := os.NewFile(uintptr(fd), dir)
-	defer file.Close()
-	names, err := file.Readdirnames(0)
-	stamps := make([]stamp, len(names))
+	opened := os.NewFile(uintptr(fd), full)
+	defer opened.Close()
+	if dir != "" {
+		dir += "/"
+	}
+	names, err := opened.Readdirnames(0)
+	seen := make([]sighting, 0, len(names))
 	var stat unix.Stat_t
 	for i := 0; err == nil && i < len(names); i++ {
-		err = unix.Fstatat(fd, names[i], &stat, unix.AT_SYMLINK_NOFOLLOW)
-		stamps[i] = stampOf(&stat)
+		if name := dir + names[i]; known[name] == nil {
+			err = unix.Fstatat(fd, names[i], &stat, unix.AT_SYMLINK_NOFOLLOW)
+			seen = append(seen, sighting{name, stampOf(&stat)})
+		}
 	}
-	return names, stamps, err
+	return seen, err
 }
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}

@@ -191,7 +191,10 @@ func BenchmarkTime(b *testing.B) {
 	for _, c := range []struct {
 		files, rounds int
 		tool          string
-	}{{20, 15, "shell"}, {2000, 11, "shell"}, {20, 15, "apply_patch"}, {2000, 11, "apply_patch"}, {5000, 5, "apply_patch"}, {50000, 5, "apply_patch"}} {
+	}{
+		{20, 15, "shell"}, {20, 15, "apply_patch"}, {2000, 11, "shell"}, {2000, 11, "apply_patch"},
+		{5000, 5, "apply_patch"}, {50000, 5, "shell"}, {50000, 5, "apply_patch"},
+	} {
 		r := newRig(b, newest)
 		r.grow(c.files, 1)
 		if c.tool == "apply_patch" {
