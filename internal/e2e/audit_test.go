@@ -221,3 +221,16 @@ func TestChangesPastTheLimit(t *testing.T) {
 		require.FileExists(t, string(o.Workspace)+"/src/huge", "with no patch to stand for it, the workspace is kept")
 	}
 }
+
+func TestChangeThatGitCannotApplyIsNotReady(t *testing.T) {
+	r := onNewest(t)
+	r.sh("ln -s loop src/loop")
+	r.commit(nil)
+	r.model.does(fix + "; rm src/loop; mkdir src/loop; echo x > src/loop/file")
+	if o := r.run(); o.Ready() {
+		// A git that can apply it must do so for the user too.
+		require.Equal(r, "x\n", r.read(r.patched(o)+"/src/loop/file"))
+	} else {
+		require.Contains(r, o.stopped(fault.ScopeViolation, 1).Message, "do not make a patch that applies")
+	}
+}
