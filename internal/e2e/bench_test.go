@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"litectrl/appserver"
+	"litectrl/internal/disk"
 	"litectrl/internal/scripted"
 	"litectrl/state"
 	"litectrl/taskspec"
@@ -193,7 +194,7 @@ func BenchmarkTime(b *testing.B) {
 		tool          string
 	}{
 		{20, 15, "shell"}, {20, 15, "apply_patch"}, {2000, 11, "shell"}, {2000, 11, "apply_patch"},
-		{5000, 5, "apply_patch"}, {50000, 5, "shell"}, {50000, 5, "apply_patch"},
+		{5000, 5, "apply_patch"}, {50000, 5, "apply_patch"},
 	} {
 		r := newRig(b, newest)
 		r.grow(c.files, 1)
@@ -221,6 +222,10 @@ func BenchmarkTime(b *testing.B) {
 					ours[mode], parts[mode] = append(ours[mode], took), append(parts[mode], r.steps(took))
 				}
 			}
+			// A round leaves three checkouts, which is over a gigabyte at 50,000 files.
+			require.NoError(b, disk.Empty(r.codexHome+"/worktrees"))
+			require.NoError(b, disk.Empty(root("new")+"/runs"))
+			r.sh("git worktree prune")
 		}
 		for _, mode := range []string{"new", "released"} {
 			name, took := fmt.Sprintf("%d files, %s, %s", c.files, c.tool, mode), median(ours[mode])
@@ -235,6 +240,7 @@ func BenchmarkTime(b *testing.B) {
 			}
 			steps = append(steps, cells)
 		}
+		require.NoError(b, disk.RemoveAll(r.dir))
 	}
 	header("whole process", "litectrl", "peer", "ratio", "peer without npm's wrapper", "ratio", "our peak memory")
 	for _, cells := range totals {
