@@ -53,18 +53,23 @@ func (r *run) site() confine.Site {
 // confined reports whether set-up and verification run in Codex's sandbox.
 func (r *run) confined() bool { return !r.ExternalSandbox && r.task.Sandbox != taskspec.Off }
 
-func (r *run) policy(when phase) (confine.Policy, error) {
-	allow := confine.Allow(r.task.AllowPaths)
+func (r *run) policy(when phase) (policy confine.Policy, err error) {
+	site, allow := r.site(), confine.Allow(r.task.AllowPaths)
+	checks := when == verifyPhase || when == baselinePhase
 	switch {
 	case !r.confined():
-		return r.site().Open(), nil
-	case r.task.Sandbox == taskspec.Strict && (when == verifyPhase || when == baselinePhase):
-		return r.site().Strict(len(r.task.Setup) > 0, allow), nil
+		policy = site.Open()
+	case r.task.Sandbox == taskspec.Strict && checks:
+		policy = site.Strict(len(r.task.Setup) > 0, allow)
 	default:
 		// By this gc knows which caches are in use.
 		_ = os.Chtimes(r.cache(r.repo.Common), time.Time{}, time.Now())
-		return r.site().Guarded(r.workspace.Base, allow)
+		policy, err = site.Guarded(r.workspace.Base, allow)
 	}
+	if checks {
+		site.ImportFromWorkspace(policy, r.workspace.Base)
+	}
+	return policy, err
 }
 
 func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, policy confine.Policy, err error) {
@@ -75,9 +80,6 @@ func (r *run) runner(ctx context.Context, when phase) (runner verify.Runner, pol
 	}
 	if policy, err = r.policy(when); err != nil {
 		return runner, policy, err
-	}
-	if when == verifyPhase || when == baselinePhase {
-		r.site().ImportFromWorkspace(policy, r.workspace.Base)
 	}
 	runner = verify.Runner{Dir: r.workspace.Tree, Secrets: r.secretSet(), Env: r.secretSet().Withhold(environ(), r.task.PassEnv...)}
 	if !r.confined() {

@@ -88,6 +88,9 @@ func (r *run) preflight(ctx context.Context) error {
 	}
 	w := r.worker
 	r.log(state.KindStep, "Codex %s is ready: %s through %s; %s", w.server.Version, w.model, w.account.Kind, w.quota)
+	if err := r.findFirstProgram(); err != nil {
+		return err
+	}
 	if len(r.task.Setup) > 0 {
 		return r.findPrograms(setupPhase, r.task.Setup)
 	}

@@ -11,15 +11,19 @@ import (
 	"litectrl/internal/proc"
 )
 
-// findPrograms makes sure, before a turn, that the commands' programs are there.
-func (r *run) findPrograms(when phase, commands [][]string) error {
-	// Only the patch can bring the program that runs first.
+// findFirstProgram looks in the workspace for the program that runs first, which only the patch can bring.
+func (r *run) findFirstProgram() error {
 	first := slices.Concat(r.task.Setup, r.task.Verify)[0][0]
 	file := disk.Resolve(filepath.Join(r.workspace.Tree, first))
 	if r.record.Turns == 0 && inWorkspace(first) && !disk.Exists(file) && r.task.Forbids(strings.TrimPrefix(file, r.workspace.Tree+"/")) != "" {
 		return fault.New(fault.CommandNotFound, "the program %s is not in the base commit, and write_paths does not let the model add it", first).
 			WithHint("commit it, or add a setup command that installs it: a workspace has none of your ignored files")
 	}
+	return nil
+}
+
+// findPrograms makes sure that the machine has the commands' programs.
+func (r *run) findPrograms(when phase, commands [][]string) error {
 	policy, err := r.policy(when)
 	for i := 0; err == nil && i < len(commands); i++ {
 		err = r.findProgram(policy, commands[i][0])
