@@ -131,13 +131,29 @@ func TestCachesAreOursAndCannotReplaceTheSandbox(t *testing.T) {
 }
 
 func TestGoTriesTheUsersDownloadsBeforeTheirProxies(t *testing.T) {
-	r := onNewest(t)
-	r.write(r.home, files{"go/pkg/mod/cache/download/module": ""})
-	for _, saved := range []string{"", "GOPROXY=off\n"} {
-		r.write(r.home, files{".config/go/env": saved, ".config/go/telemetry/mode": "off"})
-		r.task.Verify = commands("test $GOPROXY = 'file://" + r.home + "/go/pkg/mod/cache/download," + r.sh("go env GOPROXY") + "'")
+	onEachCodex(t, func(r *rig) {
+		r.write(r.home, files{"go/pkg/mod/cache/download/module": ""})
+		for _, saved := range []string{"", "GOPROXY=off\n"} {
+			r.write(r.home, files{".config/go/env": saved, ".config/go/telemetry/mode": "off"})
+			r.task.Verify = commands("test $GOPROXY = 'file://" + r.home + "/go/pkg/mod/cache/download," + r.sh("go env GOPROXY") + "'")
+			r.run().ready()
+		}
+	})
+}
+
+// A script stands in for Flutter: it writes its SDK's cache and its settings, and finds the rest of the SDK closed.
+func TestFlutterMayWriteItsCacheInADartProject(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		r.write(r.dir, files{"sdk/bin/cache/stamp": "", "sdk/bin/flutter": `#!/bin/sh -e
+touch "$RIG/sdk/bin/cache/stamp" "$HOME/.config/flutter/settings" "$HOME/.dart-tool/settings"
+! touch "$RIG/sdk/bin/other"
+`})
+		r.setenv("PATH=" + r.dir + "/sdk/bin:" + os.Getenv("PATH"))
+		r.task.Verify = [][]string{{"flutter"}}
+		require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "cache/stamp")
+		r.commit(files{"pubspec.yaml": ""})
 		r.run().ready()
-	}
+	})
 }
 
 func TestCargoSettingsWithALoginAreFoundBeforeTheTurn(t *testing.T) {
