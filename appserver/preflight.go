@@ -142,27 +142,3 @@ func (s *Server) listModels(ctx context.Context) ([]listedModel, error) {
 	return nil, errors.New("the list of models does not end")
 }
 
-// Probe runs a command in the sandbox. With a broken one a turn would run no
-// command, and still be paid for and end as completed.
-func (s *Server) Probe(ctx context.Context) error {
-	if s.options.Sandbox == nil {
-		return nil
-	}
-	var reply struct {
-		ExitCode *int
-		Stderr   string
-	}
-	err := s.call(ctx, "command/exec", struct {
-		Command []string `json:"command"`
-		Cwd     string   `json:"cwd"`
-	}{[]string{"/bin/sh", "-c", "true"}, s.options.Workspace}, &reply)
-	if _, refused := errors.AsType[*jsonrpc2.Error](err); refused {
-		reply.Stderr = err.Error()
-	} else if err != nil {
-		return unavailable(err)
-	}
-	if reply.ExitCode == nil || *reply.ExitCode != 0 {
-		return fault.New(fault.SandboxUnavailable, "no command runs in Codex's sandbox: %s", strings.TrimSpace(reply.Stderr)).WithHint(SandboxHint)
-	}
-	return nil
-}

@@ -36,6 +36,8 @@ type Options struct {
 	// Sandbox confines the model's commands, which can write Workspace as
 	// well. It is nil when the machine is the sandbox.
 	Sandbox *Sandbox
+	// Launch, if set, starts the process in place of proc.Start.
+	Launch func(context.Context, proc.Spec) (*proc.Child, error)
 	// ClientVersion is litectrl's version.
 	ClientVersion string
 }
@@ -115,7 +117,11 @@ func (c *Codex) spawn(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{options: options, codex: c, stderr: &proc.Tail{Max: 2048}, stream: newStream(ourIn, ourOut), wake: make(chan struct{}, 1)}
 	lifetime, kill := context.WithCancel(context.WithoutCancel(ctx))
 	s.kill = kill
-	s.child, err = proc.Start(lifetime, proc.Spec{Argv: argv, Dir: options.Workspace, Env: c.Env, Stdin: itsIn, Stdout: itsOut, Stderr: s.stderr})
+	launch := options.Launch
+	if launch == nil {
+		launch = proc.Start
+	}
+	s.child, err = launch(lifetime, proc.Spec{Argv: argv, Dir: options.Workspace, Env: c.Env, Stdin: itsIn, Stdout: itsOut, Stderr: s.stderr})
 	if err != nil {
 		kill()
 		return nil, errors.Join(err, ourIn.Close(), ourOut.Close())

@@ -28,6 +28,8 @@ type Usage struct {
 	Input       int64 `json:"inputTokens"`
 	CachedInput int64 `json:"cachedInputTokens"`
 	Output      int64 `json:"outputTokens"`
+	// Estimated is the part of Total that Codex did not report.
+	Estimated int64 `json:"-"`
 }
 
 // Turn is the work that the model is given.

@@ -100,7 +100,7 @@ func (d *doctor) checkCodex(ctx context.Context) {
 	if d.ExternalSandbox {
 		detail = "not used: --external-sandbox"
 	}
-	d.note("sandbox", detail, server.Probe(ctx))
+	d.note("sandbox", detail, server.Probe(ctx, []string{"/bin/sh", "-c", "true"}))
 }
 
 func (d *doctor) checkState() (string, error) {

@@ -54,7 +54,7 @@ func (r *run) summonWorker(ctx context.Context) {
 func (w *worker) admit(ctx context.Context, model taskspec.Model, maxQuota float64, thread appserver.Thread) (err error) {
 	var probing sync.WaitGroup
 	var probeErr error
-	probing.Go(func() { probeErr = w.server.Probe(ctx) })
+	probing.Go(func() { probeErr = w.server.Probe(ctx, []string{"/bin/sh", "-c", "true"}) })
 	defer probing.Wait()
 
 	if w.account, err = w.server.Account(ctx); err != nil {

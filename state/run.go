@@ -114,11 +114,13 @@ type Usage struct {
 	Input       int64 `json:"input_tokens"`
 	CachedInput int64 `json:"cached_input_tokens"`
 	Output      int64 `json:"output_tokens"`
+	// Estimated is the part of Total that the provider did not report.
+	Estimated int64 `json:"estimated_tokens,omitempty"`
 }
 
 // Plus returns the sum of two usages.
 func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Total + v.Total, u.Input + v.Input, u.CachedInput + v.CachedInput, u.Output + v.Output}
+	return Usage{u.Total + v.Total, u.Input + v.Input, u.CachedInput + v.CachedInput, u.Output + v.Output, u.Estimated + v.Estimated}
 }
 
 // Event is one entry of a run's append-only history.
