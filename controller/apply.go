@@ -2,13 +2,11 @@ package controller
 
 import (
 	"context"
-	"io/fs"
-	"os"
-	"path"
+	"errors"
 	"slices"
+	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"litectrl/internal/apply"
 	"litectrl/internal/fault"
 	"litectrl/internal/git"
 	"litectrl/state"
@@ -23,8 +21,8 @@ type Applied struct {
 }
 
 // Apply puts a READY run's patch into the working tree at dir, all or nothing.
-// It refuses if a path of the patch has uncommitted work, and never commits.
-func (h *History) Apply(ctx context.Context, name, dir string) (*Applied, error) {
+// With keepConflicts it applies one that conflicts, and returns an error all the same.
+func (h *History) Apply(ctx context.Context, name, dir string, keepConflicts bool) (*Applied, error) {
 	record, status, err := h.find(name)
 	if err != nil {
 		return nil, err
@@ -43,35 +41,59 @@ func (h *History) Apply(ctx context.Context, name, dir string) (*Applied, error)
 	if repo.Top == "" {
 		return nil, fault.New(fault.RepoUnusable, "%s has no working tree", repo.Dir()).WithHint("give --repo a checkout")
 	}
-	applied := &Applied{RunID: record.ID, Dir: repo.Top, Paths: record.Attempt.ChangedPaths}
-	if _, err := repo.Resolve(ctx, record.BaseSHA); err != nil {
+	if _, err := repo.Resolve(ctx, record.BaseSHA); fault.Is(err, fault.BaseNotFound) {
 		return nil, fault.New(fault.BaseNotFound, "%s lacks the run's base commit %s, so it may be another project", repo.Top, record.BaseSHA).
 			WithHint("the run was made in %s; name a clone of that with --repo", record.Repo)
 	}
-	if head, _ := repo.Resolve(ctx, "HEAD"); head != record.BaseSHA {
+	head, err := repo.Resolve(ctx, "HEAD")
+	if err != nil {
+		return nil, err
+	}
+	outcome, err := apply.Patch(ctx, repo, apply.Request{Patch: patch, Base: record.BaseSHA, Head: head, KeepConflicts: keepConflicts})
+	if err != nil {
+		return nil, applyFailure(err)
+	}
+	if err := applyRefusal(outcome, keepConflicts); err != nil {
+		return nil, err
+	}
+	applied := &Applied{RunID: record.ID, Dir: repo.Top, Paths: outcome.Changed}
+	if head != record.BaseSHA {
 		applied.OtherBase = record.BaseSHA
 	}
+	return applied, nil
+}
 
-	dirty, err := repo.Dirty(ctx, true)
-	if err != nil {
-		return nil, fault.Or(err, fault.New(fault.RepoUnusable, "%v", err).WithHint("see whether `git status` works there"))
+func applyFailure(err error) error {
+	if undo, ok := errors.AsType[*apply.UndoError](err); ok {
+		return fault.New(fault.RepoUnusable, "the patch is partly applied: %v", err).WithHint("the files that it replaced are in %s", undo.Originals)
 	}
-	clashes := overlap(dirty, applied.Paths)
-	if len(clashes) == 0 {
-		clashes = obstacles(repo.Top, applied.Paths)
+	return fault.Or(err, fault.New(fault.RepoUnusable, "nothing was applied: %v", err).
+		WithHint("check that the working tree is writable and has free space, and that `git status` works there"))
+}
+
+// applyRefusal says why an outcome is not a cleanly applied patch, or returns nil.
+func applyRefusal(outcome apply.Outcome, keepConflicts bool) error {
+	conflicts := slices.Concat(outcome.Marked, outcome.Unmarked)
+	switch {
+	case len(outcome.Uncommitted) > 0:
+		return fault.New(fault.WorkspaceChanged, "uncommitted changes would be overwritten, so nothing was applied: %s", some(outcome.Uncommitted)).
+			WithHint("commit, stash or move them first")
+	case len(conflicts) > 0 && !keepConflicts:
+		return fault.New(fault.WorkspaceChanged, "the patch conflicts with HEAD, so nothing was applied: %s", some(conflicts)).
+			WithHint("use apply --3way to get conflict markers, or run the task again with --base HEAD")
+	case len(conflicts) > 0:
+		message := "the patch is applied with conflicts"
+		if len(outcome.Marked) > 0 {
+			message += "; conflict markers are in " + strings.Join(outcome.Marked, ", ")
+		}
+		if len(outcome.Unmarked) > 0 {
+			message += "; these cannot be marked and are left as in HEAD: " + strings.Join(outcome.Unmarked, ", ")
+		}
+		return fault.New(fault.WorkspaceChanged, "%s", message).WithHint("resolve them, then run your checks; `litectrl diff` prints the patch")
+	case len(outcome.Changed) == 0:
+		return fault.New(fault.WorkspaceChanged, "the patch is already applied").WithHint("`git status` shows whether it is committed")
 	}
-	if len(clashes) > 0 {
-		err = fault.New(fault.WorkspaceChanged, "work of yours is in the way, so nothing was applied: %s", some(clashes)).WithHint("commit, stash or move it first")
-	} else if dir := readOnlyDir(repo.Top, applied.Paths); dir != "" {
-		err = fault.New(fault.RepoUnusable, "%s is not writable, so nothing was applied", dir).WithHint("mend its permissions")
-	} else if err = repo.Apply(ctx, patch); err == nil {
-		return applied, nil
-	}
-	if repo.Apply(ctx, patch, "--reverse", "--check") == nil {
-		return nil, fault.New(fault.WorkspaceChanged, "the patch is already applied in %s", repo.Top).WithHint("`git status` shows whether it is committed")
-	}
-	return nil, fault.Or(err, fault.New(fault.WorkspaceChanged, "the patch does not apply, so nothing was changed: %v", err).
-		WithHint("apply it on its base, %s, or run the task again with --base HEAD", record.BaseSHA))
+	return nil
 }
 
 func (h *History) notReady(record *state.Run, status string) error {
@@ -81,66 +103,4 @@ func (h *History) notReady(record *state.Run, status string) error {
 		hint += "; the task's newest READY run is " + runs[i].ID
 	}
 	return fault.New(fault.InvalidUsage, "run %s is %s, and only a READY patch is applied", record.ID, status).WithHint("%s", hint)
-}
-
-// obstacles returns the files, ignored ones too, that lie where the patch needs a
-// directory, or inside a directory where it needs a file. git apply meets those
-// only when it has written part of the patch. Changed is sorted.
-func obstacles(top string, changed []string) (found []string) {
-	note := func(name string) {
-		if _, patched := slices.BinarySearch(changed, name); !patched {
-			found = append(found, name)
-		}
-	}
-	for _, name := range changed {
-		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			if info, err := os.Lstat(path.Join(top, dir)); err == nil && !info.IsDir() {
-				note(dir)
-			}
-		}
-		if info, err := os.Lstat(path.Join(top, name)); err == nil && info.IsDir() {
-			_ = fs.WalkDir(os.DirFS(top), name, func(below string, entry fs.DirEntry, err error) error {
-				if err == nil && !entry.IsDir() {
-					note(below)
-				}
-				return nil
-			})
-		}
-	}
-	slices.Sort(found)
-	return slices.Compact(found)
-}
-
-// readOnlyDir returns a directory in which git apply would fail halfway, or "".
-func readOnlyDir(top string, changed []string) string {
-	for _, name := range changed {
-		dir := nearestExisting(path.Dir(path.Join(top, name)))
-		if info, err := os.Lstat(dir); err == nil && info.IsDir() && unix.Access(dir, unix.W_OK) != nil {
-			return dir
-		}
-	}
-	return ""
-}
-
-// overlap returns the dirty paths that are, hold or lie below a changed one.
-func overlap(dirty, changed []string) []string {
-	const itself, above = 1, 2
-	role := map[string]int{}
-	for _, name := range changed {
-		role[name] = itself
-		for dir := path.Dir(name); dir != "." && role[dir] == 0; dir = path.Dir(dir) {
-			role[dir] = above
-		}
-	}
-	return slices.DeleteFunc(dirty, func(name string) bool {
-		if role[name] != 0 {
-			return false
-		}
-		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			if role[dir] == itself {
-				return false
-			}
-		}
-		return true
-	})
 }

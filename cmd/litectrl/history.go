@@ -153,26 +153,3 @@ func (a *app) diffCommand() *cobra.Command {
 		return a.stdout.patch(patch)
 	})
 }
-
-func (a *app) applyCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "apply RUN", Short: "Put a READY patch into your working tree",
-		Long: `Puts a READY patch into your working tree, all or nothing, after checking its
-digest. It never commits, and refuses if one of its paths has uncommitted work.`,
-		Example: "  litectrl apply retry-uploads && git diff",
-	}
-	var repo string
-	repoFlag(command, &repo)
-	return a.withHistory(command, func(ctx context.Context, history *controller.History, name string) error {
-		// A signal must not leave half a patch.
-		applied, err := history.Apply(context.WithoutCancel(ctx), name, repo)
-		if err != nil {
-			return err
-		}
-		a.stdout.printf("Applied run %s to %s: %s changed. Nothing is staged or committed.\n", applied.RunID, line(applied.Dir), plural(len(applied.Paths), "path"))
-		if applied.OtherBase != "" {
-			a.stderr.printf("The patch was verified on %.12s, which is not your HEAD: run your checks again.\n", applied.OtherBase)
-		}
-		return nil
-	})
-}

@@ -100,7 +100,7 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 	if _, err := taskspec.Load(strings.NewReader(text), ""); err != nil {
 		return "", fault.From(err).WithHint("correct the flag that gives that field")
 	}
-	if dirty, _ := repo.Dirty(ctx, false); len(dirty) > 0 {
+	if dirty, _ := repo.Dirty(ctx); len(dirty) > 0 {
 		a.stderr.printf("The task is pinned to HEAD: it will not see your uncommitted changes.\n")
 	}
 	return text, nil

@@ -2,7 +2,6 @@ package git
 
 import (
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"os"
@@ -57,7 +56,7 @@ func (r *Repo) MovePatch(ctx context.Context, scratchDir, patchFile, from, onto 
 }
 
 // Merge merges a patch that was made against the commit from onto another one.
-// It writes only into dir, which must be empty and outlive the result.
+// It writes only into dir, which must hold nothing else and outlive the result.
 func (r *Repo) Merge(ctx context.Context, dir, patchFile, from, onto string) (*Merge, error) {
 	dir = disk.Resolve(dir)
 	p := &Private{Dir: filepath.Join(dir, "git"), Tree: dir}
@@ -68,7 +67,7 @@ func (r *Repo) Merge(ctx context.Context, dir, patchFile, from, onto string) (*M
 	if err != nil {
 		return nil, err
 	}
-	ours, err := p.around(ctx, onto, changedPaths(patched))
+	ours, err := p.around(ctx, onto, ChangedPaths(patched))
 	if err != nil {
 		return nil, err
 	}
@@ -134,10 +133,13 @@ func (p *Private) around(ctx context.Context, commit string, names []string) (ma
 		dirs = append(dirs, Parents(name)...)
 	}
 	slices.Sort(dirs)
-	above, errAbove := p.lookup(ctx, commit, slices.Compact(dirs))
-	below, errBelow := p.lookup(ctx, commit, names, "-r")
-	if err := errors.Join(errAbove, errBelow); err != nil {
-		return nil, p.incomplete(err, commit)
+	above, err := p.lookup(ctx, commit, slices.Compact(dirs))
+	if err != nil {
+		return nil, err
+	}
+	below, err := p.lookup(ctx, commit, names, "-r")
+	if err != nil {
+		return nil, err
 	}
 	maps.Copy(below, above)
 	return below, nil
@@ -148,6 +150,9 @@ func (p *Private) lookup(ctx context.Context, commit string, names []string, opt
 	found := map[string]Entry{}
 	for chunk := range slices.Chunk(names, 200) {
 		entries, err := p.git().with("GIT_LITERAL_PATHSPECS=1").entries(ctx, slices.Concat([]string{"ls-tree", "-z"}, options, []string{"--", commit}, chunk)...)
+		if Failed(err) {
+			return nil, p.incomplete(err, commit)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -225,7 +230,8 @@ func compare(before, after map[string]Entry) (changes []Change) {
 	return changes
 }
 
-func changedPaths(changes []Change) (names []string) {
+// ChangedPaths lists the changes' paths.
+func ChangedPaths(changes []Change) (names []string) {
 	for _, change := range changes {
 		names = append(names, change.Path)
 	}

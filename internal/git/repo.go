@@ -183,24 +183,11 @@ func Create(ctx context.Context, dir string) error {
 	return nil
 }
 
-// Dirty lists the tracked paths with uncommitted work and, if asked, the
-// untracked ones. Ignored files are not listed: git apply never replaces a file
-// that the patch does not know.
-func (r *Repo) Dirty(ctx context.Context, untracked bool) ([]string, error) {
-	mode := "--untracked-files=no"
-	if untracked {
-		mode = "--untracked-files=all"
-	}
-	entries, err := r.git().records(ctx, nil, "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", mode)
+// Dirty lists the tracked paths that have uncommitted changes, staged or not.
+func (r *Repo) Dirty(ctx context.Context) ([]string, error) {
+	entries, err := r.git().records(ctx, nil, "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "--untracked-files=no")
 	for i, entry := range entries {
 		entries[i] = entry[len("XY "):]
 	}
 	return entries, err
-}
-
-// Apply applies a patch to the user's working tree, all or nothing, under their
-// own settings for line ends and filters. Options go to git apply.
-func (r *Repo) Apply(ctx context.Context, patch string, options ...string) error {
-	_, err := r.git().run(ctx, nil, slices.Concat([]string{"apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, options, []string{patch})...)
-	return err
 }
