@@ -99,16 +99,22 @@ func isOneCommand(value any) bool {
 	return len(items) > 0
 }
 
+// Command returns the command that means the same as a shell's line: its words
+// if they are all plain, and otherwise a shell that runs it.
+func Command(line string) []string {
+	words := strings.Fields(line)
+	if strings.ContainsAny(line, "\"'`\\$&|;<>()*?[{!~#\n") || len(words) > 0 && strings.Contains(words[0], "=") {
+		return []string{"sh", "-c", line}
+	}
+	return words
+}
+
 // asCommands writes a shell string as a list of commands that means the same.
 func asCommands(line string) string {
-	words := strings.Fields(line)
-	if strings.ContainsAny(line, "\"'`\\$&|;<>()*?[~#\n") || len(words) > 0 && strings.Contains(words[0], "=") {
-		words = []string{"sh", "-c", line}
-	}
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode([][]string{words})
+	_ = encoder.Encode([][]string{Command(line)})
 	return strings.TrimSpace(text.String())
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,8 @@ func (a *app) initCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "init --goal TEXT --write PATTERN", Short: "Write a task file",
 		Long: `Writes a task that is pinned to HEAD. Without --verify it proposes the checks,
-and the set-up, from go.mod, package.json, Cargo.toml, pyproject.toml or a Makefile.`,
+and the set-up, from go.mod, go.work, package.json, Cargo.toml, pyproject.toml or
+a Makefile, for the tools that are on PATH.`,
 		Example: `  litectrl init --goal "Retry failed uploads" --write "upload/**" -o task.json
   litectrl init --goal "Fix the lint" --write "src/**" --verify "npm run lint"`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -52,7 +54,7 @@ and the set-up, from go.mod, package.json, Cargo.toml, pyproject.toml or a Makef
 	flags.StringVar(&f.goal, "goal", "", "what the model is to do")
 	flags.StringArrayVar(&f.write, "write", nil, "a file, dir/** or glob that may change, from the repository's root; repeatable")
 	flags.StringVar(&f.id, "id", "", "the task's id; by default made from the goal")
-	flags.StringArrayVar(&f.verify, "verify", nil, "a `command` that must pass; repeatable")
+	flags.StringArrayVar(&f.verify, "verify", nil, "a `command` that must pass, run by sh unless it is plain words; repeatable")
 	flags.StringVarP(&f.output, "output", "o", "", "write a new `file` instead of standard output")
 	return command
 }
@@ -83,15 +85,23 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 		}
 		task.WritePaths = append(task.WritePaths, taskspec.Pattern(path))
 	}
-	if task.Setup, task.Verify, err = propose(ctx, repo, task.BaseSHA); err != nil {
+	files, err := repo.Paths(ctx, task.BaseSHA)
+	if err != nil {
 		return "", err
 	}
+	var missing []string
+	task.Setup, task.Verify, missing = project{files, func(name string) string { return repo.File(ctx, task.BaseSHA, name) }}.propose()
+	for _, tool := range missing {
+		a.stderr.printf("%s is not on PATH, so no set-up or check is proposed for it.\n", tool)
+	}
 	if len(f.verify) > 0 {
-		if task.Verify, err = splitCommands(f.verify); err != nil {
-			return "", err
-		}
-	} else if len(task.Verify) == 0 {
-		return "", fault.New(fault.InvalidUsage, "nothing committed at the repository's root shows how it is tested").WithHint(`name a check, such as --verify "make test"`)
+		task.Verify = nil
+	}
+	for _, text := range f.verify {
+		task.Verify = append(task.Verify, taskspec.Command(text))
+	}
+	if len(task.Verify) == 0 {
+		return "", fault.New(fault.InvalidUsage, "found no check to propose in the committed files").WithHint(`name a check, such as --verify "make test"`)
 	}
 
 	text := wordList.ReplaceAllStringFunc(jsonText(task, "  "), func(list string) string {
@@ -99,6 +109,11 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 	})
 	if _, err := taskspec.Load(strings.NewReader(text), ""); err != nil {
 		return "", fault.From(err).WithHint("correct the flag that gives that field")
+	}
+	for _, pattern := range task.WritePaths {
+		if !slices.ContainsFunc(files, pattern.Match) {
+			a.stderr.printf("%q covers no file of HEAD. Unless it is for new files, write it from the repository's root.\n", pattern)
+		}
 	}
 	if dirty, _ := repo.Dirty(ctx); len(dirty) > 0 {
 		a.stderr.printf("The task is pinned to HEAD: it will not see your uncommitted changes.\n")

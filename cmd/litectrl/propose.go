@@ -1,78 +1,119 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	"litectrl/internal/git"
+	"golang.org/x/mod/modfile"
+
+	"litectrl/internal/proc"
 )
+
+// project is a commit's files.
+type project struct {
+	files []string
+	// read returns a file's content, or "".
+	read func(name string) string
+}
+
+func (p project) has(name string) bool { return slices.Contains(p.files, name) }
+
+// proposal is how a tool tests a project. Checks have no network, so the set-up
+// downloads what they need. It changes no committed lock file.
+type proposal struct {
+	tool          string
+	setup, verify [][]string
+}
+
+// propose picks set-up and checks, and names the tools that it passed over
+// because they are not installed.
+func (p project) propose() (setup, verify [][]string, missing []string) {
+	add := func(found proposal) {
+		if len(found.setup)+len(found.verify) == 0 {
+			return
+		}
+		if _, installed := proc.Find(found.tool, proc.Path(), "."); !installed {
+			missing = append(missing, found.tool)
+			return
+		}
+		setup, verify = append(setup, found.setup...), append(verify, found.verify...)
+	}
+	for _, found := range []proposal{p.golang(), p.node(), p.cargo(), p.python()} {
+		add(found)
+	}
+	if len(verify) == 0 {
+		add(p.makefile())
+	}
+	return setup, verify, missing
+}
+
+// oneCommand is a list of one command: the words of line, and then the arguments.
+func oneCommand(line string, arguments ...string) [][]string {
+	return [][]string{append(strings.Fields(line), arguments...)}
+}
+
+func (p project) golang() proposal {
+	found := proposal{tool: "go"}
+	var packages []string
+	if work, err := modfile.ParseWork("go.work", []byte(p.read("go.work")), nil); err == nil {
+		for _, use := range work.Use {
+			if p.has(path.Join(use.Path, "go.mod")) {
+				packages = append(packages, "./"+path.Join(use.Path, "..."))
+			}
+		}
+	}
+	switch {
+	case len(packages) > 0:
+		// In a workspace, "go mod download" would add lines to go.work.sum.
+		found.setup = oneCommand("go list -deps -test", packages...)
+	case p.has("go.mod"):
+		packages = []string{"./..."}
+		if p.has("go.sum") && !p.has("vendor/modules.txt") {
+			found.setup = oneCommand("go mod download")
+		}
+	default:
+		return found
+	}
+	found.verify = slices.Concat(oneCommand("go test", packages...), oneCommand("go vet", packages...))
+	return found
+}
+
+var cargoWorkspace = regexp.MustCompile(`(?m)^\s*\[workspace[].]`)
+
+func (p project) cargo() proposal {
+	if !p.has("Cargo.toml") {
+		return proposal{}
+	}
+	found := proposal{"cargo", oneCommand("cargo fetch"), oneCommand("cargo test")}
+	if p.has("Cargo.lock") {
+		found.setup = oneCommand("cargo fetch --locked")
+	}
+	if cargoWorkspace.MatchString(p.read("Cargo.toml")) {
+		found.verify = oneCommand("cargo test --workspace")
+	}
+	return found
+}
+
+func (p project) python() proposal {
+	switch {
+	case !p.has("pyproject.toml"):
+		return proposal{}
+	case p.has("uv.lock"):
+		return proposal{"uv", oneCommand("uv sync --locked"), oneCommand("uv run --no-sync pytest")}
+	case p.has("poetry.lock"):
+		return proposal{"poetry", oneCommand("poetry install"), oneCommand("poetry run pytest")}
+	default:
+		return proposal{"python3", nil, oneCommand("python3 -m pytest")}
+	}
+}
 
 var makeTarget = regexp.MustCompile(`(?m)^(test|check)\s*:([^=]|$)`)
 
-// propose picks set-up and checks from the files at the root of a commit. Its
-// set-up never writes a lock file, which would count as a change.
-func propose(ctx context.Context, repo *git.Repo, commit string) (setup, verify [][]string, err error) {
-	files, err := repo.RootNames(ctx, commit)
-	has := func(name string) bool { return slices.Contains(files, name) }
-	add := func(list *[][]string, commands ...string) {
-		for _, command := range commands {
-			*list = append(*list, strings.Fields(command))
-		}
+func (p project) makefile() proposal {
+	if target := makeTarget.FindStringSubmatch(p.read("Makefile")); target != nil {
+		return proposal{"make", nil, oneCommand("make", target[1])}
 	}
-
-	if has("go.mod") {
-		if has("go.sum") && !has("vendor") {
-			add(&setup, "go mod download")
-		}
-		add(&verify, "go test ./...", "go vet ./...")
-	}
-	if has("package.json") {
-		var pkg struct{ Scripts, Dependencies, DevDependencies map[string]string }
-		_ = json.Unmarshal([]byte(strings.TrimPrefix(repo.File(ctx, commit, "package.json"), "\uFEFF")), &pkg)
-		manager := "npm"
-		switch {
-		case has("pnpm-lock.yaml"):
-			manager = "pnpm"
-			add(&setup, "pnpm install --frozen-lockfile")
-		case has("yarn.lock"):
-			manager = "yarn"
-			add(&setup, "yarn install --frozen-lockfile")
-		case has("bun.lock") || has("bun.lockb"):
-			manager = "bun run"
-			add(&setup, "bun install --frozen-lockfile")
-		case has("package-lock.json") || has("npm-shrinkwrap.json"):
-			add(&setup, "npm ci")
-		case len(pkg.Dependencies)+len(pkg.DevDependencies) > 0:
-			add(&setup, "npm install --no-package-lock")
-		}
-		if test := pkg.Scripts["test"]; test != "" && !strings.Contains(test, "no test specified") {
-			add(&verify, manager+" test")
-		}
-	}
-	if has("Cargo.toml") {
-		if has("Cargo.lock") {
-			add(&setup, "cargo fetch --locked")
-		}
-		add(&verify, "cargo test")
-	}
-	switch {
-	case !has("pyproject.toml"):
-	case has("uv.lock"):
-		add(&setup, "uv sync --locked")
-		add(&verify, "uv run --no-sync pytest")
-	case has("poetry.lock"):
-		add(&setup, "poetry install")
-		add(&verify, "poetry run pytest")
-	default:
-		add(&verify, "python3 -m pytest")
-	}
-	if len(verify) == 0 && has("Makefile") {
-		if target := makeTarget.FindStringSubmatch(repo.File(ctx, commit, "Makefile")); target != nil {
-			add(&verify, "make "+target[1])
-		}
-	}
-	return setup, verify, err
+	return proposal{}
 }

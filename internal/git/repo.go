@@ -155,9 +155,9 @@ func (r *Repo) Snapshot() string {
 	return snapshot.String()
 }
 
-// RootNames lists the names at the root of a commit.
-func (r *Repo) RootNames(ctx context.Context, commit string) ([]string, error) {
-	return r.git().records(ctx, nil, "ls-tree", "--full-tree", "--name-only", "-z", commit)
+// Paths lists a commit's files.
+func (r *Repo) Paths(ctx context.Context, commit string) ([]string, error) {
+	return r.git().records(ctx, nil, "ls-tree", "-r", "--full-tree", "--name-only", "-z", commit)
 }
 
 // File returns a file of a commit, or "" if it cannot be read.
