@@ -213,15 +213,6 @@ func TestSecrets(t *testing.T) {
 	})
 }
 
-func TestMaskingKeepsThePromptUsable(t *testing.T) {
-	r := onNewest(t)
-	r.setenv("DB_PASSWORD=postgres")
-	r.commit(files{"postgres/db.go": "import postgres"})
-	r.task.WritePaths = append(r.task.WritePaths, "postgres/db.go")
-	r.run().ready()
-	require.Regexp(t, `(?s)\npostgres/db.go\n.*path="postgres/db.go" note="partly masked[^>]*>\nimport \[masked\]`, r.model.prompts()[0])
-}
-
 // tools lists the tools that a request offers, nested ones included.
 func tools(body []byte) []string {
 	var names []string

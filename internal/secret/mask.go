@@ -3,6 +3,7 @@ package secret
 import (
 	"bytes"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,21 @@ func (s *Set) Mask(text string) string {
 	_, _ = io.WriteString(w, text)
 	_ = w.Close()
 	return masked.String()
+}
+
+var (
+	// wordOrNumber is too short for a generated password of only letters or only digits.
+	wordOrNumber    = regexp.MustCompile(`^(\pL\p{Ll}{0,14}|\p{Lu}{1,15}|\d{1,10}(\.\d{1,10})?)$`)
+	unpronounceable = regexp.MustCompile(`(?i)[bcdfghj-np-tvwxz]{6}`)
+)
+
+// MaskProse is Mask for text whose meaning must survive, such as a goal or source
+// code. It leaves a secret that is an ordinary word or number, such as "postgres".
+func (s *Set) MaskProse(text string) string {
+	distinctive := Set{values: slices.DeleteFunc(slices.Clone(s.values), func(value string) bool {
+		return wordOrNumber.MatchString(value) && !unpronounceable.MatchString(value)
+	})}
+	return distinctive.Mask(text)
 }
 
 // Writer masks a stream, wherever its writes are cut. It holds back the bytes

@@ -31,6 +31,31 @@ func TestMask(t *testing.T) {
 	}
 }
 
+func TestMaskProse(t *testing.T) {
+	t.Parallel()
+	for value, prose := range map[string]string{
+		"postgres":                     "use postgres",
+		"Password":                     "use Password",
+		"DEFAULT":                      "use DEFAULT",
+		"contraseña":                   "use contraseña",
+		"administrator":                "use administrator",
+		"100000":                       "use 100000",
+		"3.14159":                      "use 3.14159",
+		"hunter22":                     "use [masked]",
+		"aBcDeFiG":                     "use [masked]",
+		"xkqzvbnwa":                    "use [masked]",
+		"abcdefghijklmnop":             "use [masked]",
+		"correct-horse-battery-staple": "use [masked]",
+		"4929173650281746":             "use [masked]",
+	} {
+		for _, pair := range []string{"DB_PASSWORD=" + value, "DB=postgres://app:" + value + "@db.example"} {
+			set := secret.Find([]string{pair})
+			require.Equal(t, prose, set.MaskProse("use "+value))
+			require.Equal(t, "use [masked]", set.Mask("use "+value))
+		}
+	}
+}
+
 // maskAtOnce restates masking for a text that is known as a whole.
 func maskAtOnce(text string, values []string) string {
 	var masked strings.Builder

@@ -3,7 +3,6 @@
 package secret
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,9 +18,11 @@ const (
 var (
 	secretName  = regexp.MustCompile(`(?i)key|token|secret|passw|passphrase|credential|cookie|webhook|authorization|ssh_agent|(^|_)(auth|pass|pat|jwt|dsn|creds)($|_)|_pwd$`)
 	urlPassword = regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@`)
-	// inFile matches the ways in which git, Maven, pip, Cargo and Yarn keep a
-	// login in a file that also holds ordinary settings.
-	inFile = regexp.MustCompile(`(?i)https?://[^/\s]+@|://[^/\s:@]*:[^/\s]+@|extraheader|<password>|(token|password|authident)"?\s*[=:]`)
+	nameWord    = regexp.MustCompile(`[A-Za-z]+`)
+	// otherWord matches the words in which a part of secretName means something else.
+	otherWord = regexp.MustCompile(`(?i)^(key(board|map|bind(ing)?|stroke|word|space|timeout|cloak|stone)s?|(hot|mon|don|tur|hoc|val)keys?|(tik|de)token|tokeni[sz](e|ers?|ation)|secretary|cookiecutter)$`)
+	// measure matches a variable that counts tokens, or gives the size or life of a secret.
+	measure = regexp.MustCompile(`(?i)^((\w+_)?(max|min|num)_(\w+_)?tokens(_\w+)?|\w+_(limit|budget|count|size|length|ttl|timeout|lifetime|expiry|seconds|minutes|hours|days))=[\d_.]*[a-z]?$`)
 )
 
 // Set holds the secret variables of one environment.
@@ -36,7 +37,7 @@ func Find(environ []string, named ...string) *Set {
 	for _, pair := range environ {
 		name, value, _ := strings.Cut(pair, "=")
 		passwords := urlPassword.FindAllStringSubmatch(value, -1)
-		if !secretName.MatchString(name) && passwords == nil && !slices.Contains(named, name) {
+		if (!looksSecret(name) || measure.MatchString(pair)) && passwords == nil && !slices.Contains(named, name) {
 			continue
 		}
 		set.names = append(set.names, name)
@@ -49,6 +50,10 @@ func Find(environ []string, named ...string) *Set {
 		}
 	}
 	return set
+}
+
+func looksSecret(name string) bool {
+	return secretName.MatchString(nameWord.ReplaceAllStringFunc(name, func(word string) string { return otherWord.ReplaceAllString(word, "") }))
 }
 
 func (s *Set) add(value string, shortest int) {
@@ -66,13 +71,4 @@ func (s *Set) Withhold(environ []string, pass ...string) []string {
 		name, _, _ := strings.Cut(pair, "=")
 		return slices.Contains(s.names, name) && !slices.Contains(pass, name)
 	})
-}
-
-// InText reports whether a settings file's text holds a login.
-func InText(text string) bool { return inFile.MatchString(text) }
-
-// InFile reports whether the settings file at path holds a login.
-func InFile(path string) bool {
-	content, _ := os.ReadFile(path)
-	return inFile.Match(content)
 }
