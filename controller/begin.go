@@ -99,12 +99,14 @@ func (r *run) secretSet() *secret.Set {
 // show it; its commands must stay as they are, for a later check.
 func (r *run) storedTask() []byte {
 	goal, _ := json.Marshal(r.task.Goal)
-	masked, _ := json.Marshal(r.mask(r.task.Goal))
+	masked, _ := json.Marshal(r.maskProse(r.task.Goal))
 	const key = `"goal":`
 	return bytes.Replace(r.task.Canonical, append([]byte(key), goal...), append([]byte(key), masked...), 1)
 }
 
 func (r *run) mask(text string) string { return r.secretSet().Mask(text) }
+
+func (r *run) maskProse(text string) string { return r.secretSet().MaskProse(text) }
 
 func (r *run) close() {
 	if r.store != nil {

@@ -43,17 +43,21 @@ func (r *run) prompt() (string, error) {
 	}
 	m := r.material
 	for _, file := range m.guidance {
-		section("repository_instructions", fmt.Sprintf(" path=%q", file.path), r.mask(file.text))
+		section("repository_instructions", fmt.Sprintf(" path=%q", file.path), r.maskProse(file.text))
 	}
 	if len(m.unread) > 0 {
 		section("repository_instructions", "", "Before changing files beside or below them, read: "+some(m.unread))
 	}
-	section("goal", "", r.mask(r.task.Goal))
+	section("goal", "", r.maskProse(r.task.Goal))
 	section("write_scope", "", spell(r.task.WritePaths)...)
 	section("protected", "", spell(r.task.ProtectPaths)...)
 	var commands []string
-	for _, argv := range r.maskCommands(r.task.Verify) {
-		commands = append(commands, proc.Quote(argv...))
+	for _, argv := range r.task.Verify {
+		var words []string
+		for _, word := range argv {
+			words = append(words, r.maskProse(word))
+		}
+		commands = append(commands, proc.Quote(words...))
 	}
 	section("verify", "", commands...)
 	if m.more > 0 {
@@ -68,7 +72,7 @@ func (r *run) prompt() (string, error) {
 		version = ` version="before diff_so_far"`
 	}
 	for _, file := range m.files {
-		attributes, masked := fmt.Sprintf(" path=%q%s", file.path, version), r.mask(file.text)
+		attributes, masked := fmt.Sprintf(" path=%q%s", file.path, version), r.maskProse(file.text)
 		if masked != file.text {
 			attributes += ` note="partly masked here: read it before you edit it"`
 		}
@@ -97,7 +101,7 @@ func (r *run) diffSoFar() (string, error) {
 	defer patch.Close()
 	// Masking comes before the cut, which could halve a secret.
 	start, err := io.ReadAll(io.LimitReader(patch, 2*maxRepairDiff))
-	diff := r.mask(strings.ToValidUTF8(string(start), "\uFFFD"))
+	diff := r.maskProse(strings.ToValidUTF8(string(start), "\uFFFD"))
 	if len(diff) > maxRepairDiff {
 		diff = clip(diff, maxRepairDiff) + "\n(cut short; `git diff` and `git status` show the rest)"
 	}
