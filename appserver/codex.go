@@ -48,10 +48,37 @@ func Locate(bin string, env []string) (*Codex, error) {
 	if native := nativeBehind(codex.Root); native != "" {
 		codex.Path, codex.Root = native, native
 	}
-	if root := filepath.Dir(filepath.Dir(codex.Root)); disk.Exists(filepath.Join(root, "codex-package.json")) {
-		codex.Root = root
-	}
+	codex.Root = packageOf(codex.Root)
 	return codex, nil
+}
+
+// packageOf returns the installation that holds the native program, or else that program.
+func packageOf(program string) string {
+	if root := filepath.Dir(filepath.Dir(program)); disk.Exists(filepath.Join(root, "codex-package.json")) {
+		return root
+	}
+	return program
+}
+
+// FindInstallation sets Root on Linux when Path is a wrapper, such as pnpm's or a
+// version manager's. The native program is the first process in its own sandbox.
+// Home is an empty directory for Codex to use.
+func (c *Codex) FindInstallation(ctx context.Context, home string) {
+	if runtime.GOOS != "linux" || disk.Exists(filepath.Join(c.Root, "codex-package.json")) {
+		return
+	}
+	limited, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	stdout := &proc.Tail{Max: 4096}
+	argv := []string{c.Path, "sandbox", "--", "/bin/sh", "-c", "command -p readlink /proc/1/exe"}
+	if proc.Run(limited, proc.Spec{Argv: argv, Dir: home, Env: WithHome(c.Env, home), Stdout: stdout}) == nil && filepath.IsAbs(stdout.String()) {
+		c.Root = packageOf(stdout.String())
+	}
+}
+
+// Bubblewrap returns the bubblewrap that Codex would use: the one on PATH, or else its own.
+func (c *Codex) Bubblewrap() (path string, ok bool) {
+	return proc.Find("bwrap", append(filepath.SplitList(proc.Getenv(c.Env, "PATH")), filepath.Join(c.Root, "codex-resources")), "/")
 }
 
 // nativeBehind returns the program that npm's JavaScript wrapper would start.

@@ -7,18 +7,20 @@ import (
 	"strings"
 )
 
-// SandboxHint is the mend for a sandbox that does not start.
+// SandboxHint says how to fix a sandbox that does not start.
 const SandboxHint = "Codex's sandbox needs unprivileged user namespaces, which Ubuntu's AppArmor and hardened containers deny; " +
 	"install bubblewrap and allow them, or pass --external-sandbox if this machine is itself a disposable sandbox"
 
 // profileName is ours alone, because a profile of the user's with the same name would merge in.
 const profileName = "litectrl_confined"
 
-// Sandbox says what commands may do. All that it does not name is read-only.
+// Sandbox says what commands may reach, besides the system's own directories.
 type Sandbox struct {
-	// Write holds directories, which may lie below hidden ones.
+	Read []string
+	// Write holds directories.
 	Write []string
-	// Hide holds files and directories that exist.
+	// Hide holds files and directories that exist. It must not be empty, or a
+	// rule of the user's that allows a command runs it outside the sandbox.
 	Hide    []string
 	Network bool
 }
@@ -38,7 +40,10 @@ func (s Sandbox) profile() profile {
 	type access struct {
 		Self string `json:"."`
 	}
-	filesystem := map[string]any{":root": "read"}
+	filesystem := map[string]any{":minimal": "read"}
+	for _, path := range s.Read {
+		filesystem[path] = access{"read"}
+	}
 	for _, path := range s.Hide {
 		filesystem[path] = access{"none"}
 	}

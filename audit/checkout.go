@@ -14,7 +14,7 @@ import (
 // Checkout makes the tree exactly the base commit. Of an earlier checkout, at
 // any commit, it keeps each file that is provably untouched and the same in both.
 func (w *Workspace) Checkout(ctx context.Context) error {
-	if err := errors.Join(w.Unseal(), os.RemoveAll(w.path(manifestFile))); err != nil {
+	if err := errors.Join(w.Unseal(), w.forgetOutput(), os.RemoveAll(w.path(manifestFile))); err != nil {
 		return err
 	}
 	if kept, err := w.keepUntouched(ctx); err == nil && w.fill(ctx, kept) == nil {
@@ -54,11 +54,11 @@ func (w *Workspace) keepUntouched(ctx context.Context) (map[string]*file, error)
 		return nil, errNothingToKeep
 	}
 
-	found, err := w.compare(ctx, nil)
+	found, err := w.compare(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.removeDirt(found); err != nil {
+	if err := w.removeChanged(found); err != nil {
 		return nil, err
 	}
 	wanted := make([]git.Entry, len(w.base.Files))
@@ -85,7 +85,7 @@ func (w *Workspace) keepUntouched(ctx context.Context) (map[string]*file, error)
 
 // fill writes what is missing, and records the result.
 func (w *Workspace) fill(ctx context.Context, kept map[string]*file) error {
-	w.base, w.last = nil, nil
+	w.base, w.last, w.rewritten = nil, nil, map[string]bool{}
 	var nested []git.Entry
 	for _, entry := range w.Base.Entries {
 		if entry.Mode == git.ModeSubmodule {
@@ -110,25 +110,50 @@ func (w *Workspace) fill(ctx context.Context, kept map[string]*file) error {
 	return w.saveManifest()
 }
 
-// Reset puts the tree back to the base commit and empties the temp directory.
-func (w *Workspace) Reset(ctx context.Context) error {
-	if err := errors.Join(w.Unseal(), disk.Empty(w.Temp)); err != nil {
+// Reset puts the tree back to the base commit, with nothing ignored in it.
+func (w *Workspace) Reset(ctx context.Context) (err error) {
+	if err := errors.Join(w.Unseal(), w.forgetOutput()); err != nil {
 		return err
 	}
 	var found *comparison
 	if w.last != nil {
 		found = w.last.found
 	} else {
-		var err error
-		if found, err = w.compare(ctx, nil); err != nil {
-			return err
+		found, err = w.compare(ctx)
+	}
+	if err == nil && found != nil {
+		err = w.restore(ctx, found)
+	}
+	if err == nil {
+		w.last = &Diff{}
+	}
+	return err
+}
+
+// Revert undoes the changes to repository content, and keeps what is ignored.
+func (w *Workspace) Revert(ctx context.Context) error {
+	diff, err := w.Current(ctx)
+	if err != nil || len(diff.Changes) == 0 {
+		return err
+	}
+	errs := []error{w.Unseal()}
+	for _, change := range diff.Changes {
+		if !change.deleted && change.Path != "." {
+			errs = append(errs, disk.RemoveAll(filepath.Join(w.Tree, change.Path)))
 		}
 	}
-	if found == nil {
-		return nil
+	found, err := w.compare(ctx)
+	if err := errors.Join(append(errs, err)...); err != nil {
+		return err
 	}
+	found.added = slices.DeleteFunc(found.added, func(seen sighting) bool { return w.base.lookup(seen.name) == nil })
+	return w.restore(ctx, found)
+}
+
+// restore removes what a comparison found changed, and writes the base's files again.
+func (w *Workspace) restore(ctx context.Context, found *comparison) error {
 	w.last = nil
-	errs := []error{w.removeDirt(found)}
+	errs := []error{w.removeChanged(found)}
 	var missing []git.Entry
 	for i, old := range w.base.Files {
 		switch name := filepath.Join(w.Tree, old.Path); {
@@ -139,23 +164,20 @@ func (w *Workspace) Reset(ctx context.Context) error {
 			errs = append(errs, os.WriteFile(name, []byte(w.base.Link), 0o666))
 		default:
 			missing = append(missing, old.Entry)
+			w.rewritten[old.Path] = !old.Nested
 		}
 	}
-	if err := errors.Join(append(errs, w.git.Write(ctx, w.Base, missing))...); err != nil {
-		return err
-	}
-	w.last = &Diff{}
-	return nil
+	return errors.Join(append(errs, w.git.Write(ctx, w.Base, missing))...)
 }
 
-// removeDirt removes what is not exactly as it was checked out.
-func (w *Workspace) removeDirt(found *comparison) error {
+// removeChanged removes what is not exactly as it was checked out.
+func (w *Workspace) removeChanged(found *comparison) error {
 	var errs []error
 	for dir, mode := range found.dirModes {
 		errs = append(errs, chmod(filepath.Join(w.Tree, dir), mode))
 	}
-	for _, dirt := range slices.Concat(found.added, found.altered, found.touched) {
-		errs = append(errs, disk.RemoveAll(filepath.Join(w.Tree, dirt.name)))
+	for _, seen := range slices.Concat(found.added, found.altered, found.touched) {
+		errs = append(errs, disk.RemoveAll(filepath.Join(w.Tree, seen.name)))
 	}
 	return errors.Join(errs...)
 }

@@ -34,17 +34,10 @@ type comparison struct {
 	unreadable []string
 }
 
-// compare enters only the given directories, if any are given, and takes the
-// content of all others for intact.
-func (w *Workspace) compare(ctx context.Context, only map[string]bool) (*comparison, error) {
+func (w *Workspace) compare(ctx context.Context) (*comparison, error) {
 	found := &comparison{
 		present: make([]bool, len(w.base.Files)), intact: make([]bool, len(w.base.Files)),
 		dirModes: map[string]uint32{},
-	}
-	for i := 0; only != nil && i < len(w.base.Files); i++ {
-		dir := parent(w.base.Files[i].Path)
-		found.present[i] = dir != "" && !only[dir]
-		found.intact[i] = found.present[i]
 	}
 	var mutex sync.Mutex
 	note := func(list *[]sighting, name string, at stamp) {
@@ -58,7 +51,8 @@ func (w *Workspace) compare(ctx context.Context, only map[string]bool) (*compari
 		}
 		mutex.Lock()
 		defer mutex.Unlock()
-		if found.dirModes[name] = proper; at.Mode&0o500 == 0o500 {
+		found.dirModes[name] = proper
+		if at.Mode&0o500 == 0o500 {
 			return nil
 		}
 		// What lies inside still has to be audited.
@@ -83,7 +77,7 @@ func (w *Workspace) compare(ctx context.Context, only map[string]bool) (*compari
 		switch {
 		case at.isDir():
 			found.present[i], found.intact[i] = true, true
-			return only == nil || only[name], checkDir(name, at, old.Stamp.Mode)
+			return true, checkDir(name, at, old.Stamp.Mode)
 		case at == old.Stamp && (w.base.Stamped || w.sameContent(old, at)):
 			found.present[i], found.intact[i] = true, true
 		case w.sameContent(old, at):

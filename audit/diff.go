@@ -61,6 +61,11 @@ func (d *Diff) Paths() []string {
 	return names
 }
 
+// Only returns the diff with just the changes to the paths that keep accepts.
+func (d *Diff) Only(keep func(path string) bool) *Diff {
+	return &Diff{Changes: slices.DeleteFunc(slices.Clone(d.Changes), func(change Change) bool { return !keep(change.Path) })}
+}
+
 // Since lists the paths whose content is not what it was in an earlier diff.
 func (d *Diff) Since(earlier *Diff) []string {
 	seen := map[string]string{}
@@ -91,8 +96,8 @@ func exceeded(format string, args ...any) error {
 		WithHint("ignore generated files in .gitignore, or split the task; the workspace is kept")
 }
 
-func (w *Workspace) inspect(ctx context.Context, only map[string]bool) (*Diff, error) {
-	found, err := w.compare(ctx, only)
+func (w *Workspace) inspect(ctx context.Context) (*Diff, error) {
+	found, err := w.compare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +182,8 @@ func (w *Workspace) discarded(found *comparison, added *additions, changes []Cha
 	var content []string
 	deletes := false
 	for _, change := range changes {
-		if deletes = deletes || change.deleted; !change.deleted {
+		deletes = deletes || change.deleted
+		if !change.deleted {
 			content = append(content, change.Path)
 		}
 	}

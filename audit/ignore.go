@@ -51,7 +51,7 @@ func (w *Workspace) siftAdded(ctx context.Context, found *comparison) (*addition
 	var mutex sync.Mutex
 	var files []sighting
 	sort := func(name string, at stamp) (enter bool, err error) {
-		cache := at.isDir() && w.isCache(name)
+		cache := at.isDir() && (slices.Contains(w.output, name) || w.isCache(name))
 		mutex.Lock()
 		defer mutex.Unlock()
 		switch {

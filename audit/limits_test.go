@@ -27,7 +27,7 @@ func writeSparse(t *testing.T, file string, size int64) {
 
 func requireExceeded(t *testing.T, w *audit.Workspace, message string) {
 	t.Helper()
-	w.Expose()
+	w.Invalidate()
 	_, err := w.Current(t.Context())
 	require.ErrorContains(t, err, message)
 	require.Equal(t, fault.LimitExceeded, fault.From(err).Reason)

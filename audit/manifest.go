@@ -72,7 +72,8 @@ func (w *Workspace) record(ctx context.Context, kept map[string]*file) (*manifes
 	var mutex sync.Mutex
 	err := walk(ctx, w.Tree, []string{""}, kept, func(name string, at stamp) (_ bool, err error) {
 		found := file{Stamp: at}
-		if found.Entry, _ = w.Base.Lookup(name); !at.isDir() && (found.ID == "" || w.Base.Converts) {
+		found.Entry, _ = w.Base.Lookup(name)
+		if !at.isDir() && (found.ID == "" || w.Base.Converts) {
 			found.Sum, err = digest(sha256.New(), w.Tree, name, at)
 		}
 		found.Path = cmp.Or(found.Path, name)
@@ -84,7 +85,8 @@ func (w *Workspace) record(ctx context.Context, kept map[string]*file) (*manifes
 	var newest int64
 	for i := 0; err == nil && i < len(m.Files); i++ {
 		found := &m.Files[i]
-		if newest = max(newest, found.Stamp.Changed); found.Stamp.isRegular() && isIgnores(found.Path) {
+		newest = max(newest, found.Stamp.Changed)
+		if found.Stamp.isRegular() && isIgnores(found.Path) {
 			m.Ignores[found.Path], err = os.ReadFile(filepath.Join(w.Tree, found.Path))
 		}
 	}

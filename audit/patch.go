@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"litectrl/internal/disk"
 	"litectrl/internal/git"
@@ -20,7 +19,7 @@ func (w *Workspace) WritePatch(ctx context.Context, diff *Diff, name string) err
 	// Git reads attributes from the tree, and would wait on a FIFO for ever.
 	drop := func(attributes string) {
 		_ = os.Remove(filepath.Join(w.Tree, attributes))
-		w.Expose()
+		w.Invalidate()
 	}
 	for _, discarded := range diff.Discarded {
 		if git.IsAttributes(discarded) {
@@ -63,23 +62,16 @@ func (w *Workspace) WritePatch(ctx context.Context, diff *Diff, name string) err
 }
 
 // Apply applies a patch file to the tree and returns the paths that it names.
-// git.Failed tells a patch that does not apply from other errors. Changes, if
-// given, are the paths that an audit has found the patch to change: on a clean
-// tree only their directories then need another look.
-func (w *Workspace) Apply(ctx context.Context, name string, changes ...string) ([]string, error) {
+// git.Failed tells a patch that does not apply from other errors.
+func (w *Workspace) Apply(ctx context.Context, name string) ([]string, error) {
 	if info, err := os.Stat(name); err != nil || info.Size() == 0 {
 		return nil, err
 	}
 	if err := w.Unseal(); err != nil {
 		return nil, err
 	}
-	clean := w.last != nil && w.last.found == nil
-	w.Expose()
-	named, err := w.git.Apply(ctx, name)
-	if err == nil && clean && len(changes) > 0 {
-		w.last, err = w.inspect(ctx, withParents(slices.Concat(changes, named)...))
-	}
-	return named, err
+	w.Invalidate()
+	return w.git.Apply(ctx, name)
 }
 
 // CopyPatch stores a given patch as a file, durably, within the size limit.
@@ -96,7 +88,8 @@ type limited struct {
 }
 
 func (l *limited) Write(p []byte) (int, error) {
-	if l.left -= len(p); l.left < 0 {
+	l.left -= len(p)
+	if l.left < 0 {
 		return 0, exceeded("the patch is larger than the limit of %d MiB", MaxPatchSize>>20)
 	}
 	return l.out.Write(p)

@@ -26,9 +26,9 @@ func (w *Workspace) Take(pool string) {
 // Nothing here is trusted later: Checkout proves each file that it keeps.
 func (w *Workspace) Release(pool string) error {
 	if w.base != nil {
-		errs := []error{w.Unseal(), disk.Empty(w.Temp), os.MkdirAll(pool, 0o700)}
+		errs := []error{w.Unseal(), os.MkdirAll(pool, 0o700)}
 		if w.last != nil && w.last.found != nil {
-			errs = append(errs, w.removeDirt(w.last.found))
+			errs = append(errs, w.removeChanged(w.last.found))
 		}
 		for slot := 0; slot < poolSize && errors.Join(errs...) == nil; slot++ {
 			if os.Rename(w.Home, filepath.Join(pool, strconv.Itoa(slot))) == nil {

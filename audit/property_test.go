@@ -48,7 +48,6 @@ func runHistory(t *testing.T, random *rand.Rand) {
 
 		w := checkOut(t, source, commits[i], pool)
 		require.Equal(t, base, readTree(t, w.Tree), "the checkout")
-		require.Empty(t, readTree(t, w.Temp))
 		require.Equal(t, commits[i], runGit(t, w.Tree, "rev-parse", "HEAD"))
 		require.Empty(t, inspect(t, w).Paths())
 		requireReused(t, w, base, untouched)
@@ -58,9 +57,8 @@ func runHistory(t *testing.T, random *rand.Rand) {
 		worker.change(1 + random.IntN(12))
 		requireAuditAndPatch(t, w, base, clone)
 
-		w.Expose()
+		w.Invalidate()
 		worker.change(4)
-		require.NoError(t, os.WriteFile(filepath.Join(w.Temp, "left"), nil, 0o666))
 		// Release cleans up only what an inspection has seen; Checkout must cope with both.
 		if random.IntN(2) == 0 {
 			inspect(t, w)
@@ -90,11 +88,14 @@ func requireAuditAndPatch(t *testing.T, w *audit.Workspace, base tree, clone str
 
 	patch := filepath.Join(t.TempDir(), "patch")
 	require.NoError(t, w.WritePatch(t.Context(), diff, patch))
+	require.NoError(t, w.Revert(t.Context()))
+	reverted := readTree(t, w.Tree)
+	require.Equal(t, base.content(base), reverted.content(base), "after Revert")
 	require.NoError(t, w.Reset(t.Context()))
 	require.Equal(t, base, readTree(t, w.Tree), "after Reset")
 	text, err := os.ReadFile(patch)
 	require.NoError(t, err)
-	named, err := w.Apply(t.Context(), patch, paths...)
+	named, err := w.Apply(t.Context(), patch)
 	require.NoError(t, err, "the patch:\n%s", text)
 	require.Subset(t, paths, named)
 	require.Subset(t, named, paths)
@@ -105,9 +106,6 @@ func requireAuditAndPatch(t *testing.T, w *audit.Workspace, base tree, clone str
 	applied := readTree(t, w.Tree)
 	require.Equal(t, readTree(t, clone), applied, "against git apply in a clone")
 	require.Equal(t, intended, applied.content(applied), "against the intended content")
-	glance, err := w.Current(t.Context())
-	require.NoError(t, err)
-	require.Empty(t, glance.Since(diff), "from the directories that the patch touches")
 	require.Empty(t, inspect(t, w).Since(diff))
 
 	for name := range changed {

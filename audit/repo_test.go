@@ -60,7 +60,7 @@ func checkOut(t *testing.T, source, commit, pool string) *audit.Workspace {
 
 func inspect(t *testing.T, w *audit.Workspace) *audit.Diff {
 	t.Helper()
-	w.Expose()
+	w.Invalidate()
 	diff, err := w.Current(t.Context())
 	require.NoError(t, err)
 	return diff

@@ -58,7 +58,8 @@ func (w *Workspace) follow(link string) (leaves bool, passed []string) {
 			at = next
 			continue
 		}
-		if passed = append(passed, next); path.IsAbs(target) {
+		passed = append(passed, next)
+		if path.IsAbs(target) {
 			return true, passed
 		}
 		rest = append(strings.Split(target, "/"), rest...)

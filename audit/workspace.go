@@ -7,9 +7,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"litectrl/internal/disk"
-	"litectrl/internal/fault"
 	"litectrl/internal/git"
 )
 
@@ -17,12 +18,13 @@ import (
 const (
 	manifestFile = "manifest"
 	sealFile     = "seal"
+	outputFile   = "output"
 )
 
 // Workspace is a worktree together with what the audit knows of it. All of it
-// lies in one directory, its home, of which commands can reach only Tree and Temp.
+// lies in one directory, its home, of which commands can reach only Tree.
 type Workspace struct {
-	Home, Tree, Temp string
+	Home, Tree string
 	// Base is the commit, once Attach has read it.
 	Base *git.Commit
 
@@ -32,6 +34,10 @@ type Workspace struct {
 	base *manifest
 	// last is the latest inspection, or nil when the tree may have changed since.
 	last *Diff
+	// rewritten holds the files that were restored since the checkout, whose entries in the index are stale.
+	rewritten map[string]bool
+	// output lists the new directories that ignore themselves and count as ignored.
+	output []string
 }
 
 // TreeIn is the path of the worktree in a home.
@@ -39,7 +45,7 @@ func TreeIn(home string) string { return filepath.Join(home, "tree") }
 
 // At returns the workspace in home, which need not exist yet.
 func At(home string) *Workspace {
-	w := &Workspace{Home: home, Tree: TreeIn(home), Temp: filepath.Join(home, "tmp")}
+	w := &Workspace{Home: home, Tree: TreeIn(home)}
 	w.git = &git.Private{Dir: w.path("git"), Tree: w.Tree}
 	return w
 }
@@ -47,19 +53,22 @@ func At(home string) *Workspace {
 func (w *Workspace) path(name string) string { return filepath.Join(w.Home, name) }
 
 // Load reads what an earlier invocation left.
-func (w *Workspace) Load() { w.base = w.loadManifest() }
+func (w *Workspace) Load() {
+	output, _ := os.ReadFile(w.path(outputFile))
+	w.base, w.output = w.loadManifest(), strings.Split(string(output), "\x00")
+}
 
 // Loaded reports whether there is a finished checkout to inspect.
 func (w *Workspace) Loaded() bool { return w.base != nil }
 
-// Create makes the directories, so that Codex can start while the files are written.
+// Create makes the directories.
 func (w *Workspace) Create() error {
 	if !disk.Exists(w.Tree) {
 		if err := errors.Join(os.RemoveAll(w.path(manifestFile)), w.Unseal()); err != nil {
 			return err
 		}
 	}
-	return errors.Join(os.MkdirAll(w.Home, 0o700), os.MkdirAll(w.Tree, 0o777), disk.Empty(w.Temp))
+	return errors.Join(os.MkdirAll(w.Home, 0o700), os.MkdirAll(w.Tree, 0o777))
 }
 
 // Attach ties the workspace to a commit of a repository, and changes no file in the tree.
@@ -87,55 +96,32 @@ func (w *Workspace) Register(ctx context.Context) error {
 	return w.repo.Register(ctx, w.git, w.Base.ID)
 }
 
-// Seal notes the content in which litectrl leaves the workspace, so that a later
-// change shows. A workspace without a seal holds nothing worth keeping, except
-// during a turn.
-func (w *Workspace) Seal(ctx context.Context) error {
-	diff, err := w.Current(ctx)
-	if err != nil {
-		return errors.Join(err, w.Unseal())
+// Stores lists the directories of the user's that a stand-in repository borrows from.
+func (w *Workspace) Stores() []string { return w.git.Stores() }
+
+// WriteStandIn writes at dir the repository that commands get. The changed paths
+// are either committed in it or left as uncommitted changes.
+func (w *Workspace) WriteStandIn(ctx context.Context, dir string, changed []string, commit bool, visible func(string) string) error {
+	standIn := git.StandIn{Dir: dir, Base: w.Base, Visible: visible}
+	if commit {
+		standIn.Commit = changed
 	}
-	return w.writeSeal(fingerprint(diff))
-}
-
-// Pin makes the workspace count as edited, for it holds work that no patch does.
-func (w *Workspace) Pin() error { return w.writeSeal("pinned") }
-
-func (w *Workspace) writeSeal(seal string) error {
-	name := w.path(sealFile)
-	if err := os.WriteFile(name+".new", []byte(seal), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(name+".new", name)
-}
-
-// Unseal comes before litectrl, or what it starts, changes the workspace.
-func (w *Workspace) Unseal() error { return os.RemoveAll(w.path(sealFile)) }
-
-// Edited reports whether a sealed workspace has changed since.
-func (w *Workspace) Edited(ctx context.Context) (bool, error) {
-	seal, _ := os.ReadFile(w.path(sealFile))
-	if len(seal) == 0 || w.base == nil {
-		return false, nil
-	}
-	diff, err := w.Current(ctx)
-	if err != nil {
-		if fault.Is(err, fault.LimitExceeded) {
-			return true, nil
+	for name, indexed := range w.rewritten {
+		if _, patched := slices.BinarySearch(changed, name); indexed && !patched {
+			standIn.Refresh = append(standIn.Refresh, name)
 		}
-		return false, err
 	}
-	return fingerprint(diff) != string(seal), nil
+	return w.git.WriteStandIn(ctx, standIn)
 }
 
-// Expose comes before anything else runs in the workspace: it voids the last inspection.
-func (w *Workspace) Expose() { w.last = nil }
+// Invalidate forgets the last inspection. It comes before anything else runs in the workspace.
+func (w *Workspace) Invalidate() { w.last = nil }
 
-// Current returns how the workspace differs from the base. It looks only if
-// the workspace was exposed since it last did.
+// Current returns how the workspace differs from the base. It looks again
+// only after Invalidate or a change of its own.
 func (w *Workspace) Current(ctx context.Context) (*Diff, error) {
 	if w.last == nil {
-		diff, err := w.inspect(ctx, nil)
+		diff, err := w.inspect(ctx)
 		if err != nil {
 			return nil, err
 		}

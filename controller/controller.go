@@ -1,144 +1,159 @@
-// Package controller owns the run: a linear state machine with a file for each
-// step, the prompt and the result. It also answers for stored runs.
+// Package controller owns the run: a state machine with a file for each step, and the result.
 package controller
 
 import (
 	"context"
 	"io"
-	"sync"
 	"syscall"
 
-	"litectrl/appserver"
-	"litectrl/audit"
+	"litectrl/controller/prompt"
+	"litectrl/controller/workspace"
 	"litectrl/internal/fault"
-	"litectrl/internal/git"
 	"litectrl/internal/proc"
-	"litectrl/internal/secret"
 	"litectrl/state"
-	"litectrl/taskspec"
 )
-
-// Request is one invocation's task and place.
-type Request struct {
-	Machine
-	Task io.Reader
-	Repo string
-	// Base is a revision that stands in for the task's base_sha, or "".
-	Base string
-	// Release gives the workspace up once the run has its verdict.
-	Release bool
-	// Observe, if set, is told each event with the token budget, one at a time.
-	Observe func(event state.Event, budget int64)
-}
 
 // run is one invocation's work on one run.
 type run struct {
-	Request
-	task *taskspec.Task
+	*job
+	store   *state.Store
+	journal *state.Journal
+	// home is the directory of the workspace, which is nil until a step has opened it.
+	home      string
+	workspace *workspace.Workspace
+	sources   *prompt.Sources
+	// crashed is set if the invocation before this one died.
+	crashed bool
+	// checkedOut is set once the tree holds only what this invocation put there.
+	checkedOut bool
+	// worker is the app-server of the next turn, or nil.
+	worker *Worker
+	// admitted is set once the worker has passed the preflight. Delayed is set if commands have run since.
+	admitted, delayed bool
+	codexVersion      string
+	// retried is the step that is being given its one second try.
+	retried step
+}
 
-	repo *git.Repo
-
-	findSecrets sync.Once
-	secrets     *secret.Set
-
-	// store is nil in a dry run.
-	store *state.Store
-	// record runs ahead of saved, the copy that the store holds.
-	record, saved state.Run
-
-	workspace *audit.Workspace
-	// owned is set once the workspace is known to hold only what we put there.
-	owned    bool
-	material *material
-	codex    *appserver.Codex
-	worker   *worker
+// drive is the run. New runs, resumed ones and checks all take this road: next
+// reads from the record what is left to do. It returns nil for READY.
+func (r *run) drive(ctx context.Context) (err error) {
+	for err == nil {
+		step := next(r.task, r.journal.Record(), r.situation())
+		r.journal.Enter(string(step))
+		switch step {
+		case stepCapture: // the record says CODEX_RUNNING: store the turn's work, and never repeat it
+			err = r.capture(ctx)
+		case stepCheckout: // this invocation has no tree yet
+			err = r.checkout(ctx)
+		case stepPreflight: // a turn is coming: check login, model and quota
+			err = r.preflight(ctx)
+		case stepSetUp: // the next step needs dependencies that the tree lacks
+			err = r.setUp(ctx)
+		case stepBaseline: // the base has not shown yet what the task says of it
+			err = r.baseline(ctx)
+		case stepReuse: // an earlier READY patch of the task may still do
+			err = r.reuse(ctx)
+		case stepStart: // there is a patch to start from
+			err = r.applyStart(ctx)
+		case stepBeforeTurn:
+			err = r.beforeTurn(ctx)
+		case stepTurn: // the first turn is due, or a repair was decided
+			err = r.turn(ctx)
+		case stepAfterTurn:
+			err = r.afterTurn(ctx)
+		case stepAudit: // the patch has changed
+			err = r.audit(ctx)
+		case stepVerify:
+			err = r.verify(ctx)
+		case stepRegression: // verify has passed: it must fail without the fix
+			err = r.regression(ctx)
+		case stepDone:
+			return nil
+		}
+		err = r.recover(step, err)
+	}
+	return err
 }
 
 // Run runs a task, continues its run, or returns its stored result.
 func Run(ctx context.Context, request Request) *Result {
-	r := &run{Request: request}
-	defer r.close()
-	if err := r.load(ctx); err != nil {
-		return r.refuse(ctx, err)
-	}
-	if err := r.begin(r.task.RunID()); err != nil {
-		return r.refuse(ctx, err)
-	}
-	if r.record.State.Final() {
-		return storedResult(r.store, &r.record)
-	}
-	return r.execute(ctx, r.drive)
-}
-
-// drive is the run from top to bottom. It returns nil for READY. A resumed run
-// enters at the top too: each step asks the record what is left to do.
-func (r *run) drive(ctx context.Context) error {
-	if r.record.State == state.CodexRunning {
-		if err := r.recoverTurn(ctx); err != nil {
-			return err
-		}
-	}
-	if err := r.prepare(ctx); err != nil {
-		return err
-	}
-	for {
-		if r.wantsTurn() {
-			if err := r.preflight(ctx); err != nil {
-				return err
-			}
-			if err := r.baseline(ctx); err != nil {
-				return err
-			}
-			if err := r.turn(ctx); err != nil {
-				return err
-			}
-		}
-		failure := r.judge(ctx)
-		if !r.mayRepair(failure) {
-			return failure
-		}
-		if err := r.orderRepair(failure); err != nil {
-			return err
-		}
-	}
-}
-
-// wantsTurn reports whether a turn is the run's next step.
-func (r *run) wantsTurn() bool {
-	first := !r.recorded() || r.record.State == state.Created || r.record.State == state.Prepared
-	return !r.record.Check && (first || r.record.Attempt.Repair != "")
-}
-
-// execute runs the steps under the time limit and the watchdog, and records how they ended.
-func (r *run) execute(ctx context.Context, steps func(context.Context) error) *Result {
-	ctx, cancel := r.withTimeLimit(ctx)
-	defer cancel()
-
-	owner := r.owner()
-	if r.recorded() {
-		if err := proc.Reap(owner + "/"); err != nil {
-			return r.refuse(ctx, err)
-		}
-		r.record.Stop = nil
-		if err := r.save(state.KindResumed, "going on from %s", r.record.State); err != nil {
-			return r.refuse(ctx, err)
-		}
-	}
-	guarded, release, err := proc.Guard(ctx, owner)
+	j, err := loadJob(ctx, request)
 	if err != nil {
-		return r.refuse(ctx, err)
+		return Refusal(ctx, err)
+	}
+	return j.execute(ctx)
+}
+
+// Check judges a patch as a run judges the model's, in a new run with no turn.
+func Check(ctx context.Context, request Request, patch io.Reader) *Result {
+	j, err := loadJob(ctx, request)
+	if err != nil {
+		return Refusal(ctx, err)
+	}
+	j.makeCheck(&startPatch{content: patch, base: j.task.BaseSHA})
+	return j.execute(ctx)
+}
+
+// Recheck is Check with the task and the patch of a stored run.
+func Recheck(ctx context.Context, request Request, store *state.Store, record *state.Run) *Result {
+	j, err := storedJob(ctx, request, store, record)
+	if err != nil {
+		return Refusal(ctx, err)
+	}
+	return j.execute(ctx)
+}
+
+// execute drives the job's run under its lock, the time limit and the watchdog.
+func (j *job) execute(ctx context.Context) *Result {
+	store, err := state.Open(j.StatePath)
+	if err != nil {
+		return j.refusal(ctx, nil, err)
+	}
+	defer store.Close()
+	journal, err := store.Journal(j.blankRecord())
+	if err != nil {
+		return j.refusal(ctx, store, err)
+	}
+	record := journal.Record()
+	if record.State.Final() {
+		return StoredResult(store, &record)
+	}
+	journal.Mask = j.secrets().Mask
+	if j.Observe != nil {
+		journal.Observe = func(event state.Event) { j.Observe(event, j.task.Limits.TokenBudget) }
+	}
+	j.task.Sandbox = record.Sandbox
+
+	r := &run{job: j, store: store, journal: journal, home: j.homeFor(record)}
+	ctx, cancel := j.withTimeLimit(ctx)
+	defer cancel()
+	if err := r.resume(); err != nil {
+		return r.report(r.explain(ctx, err))
+	}
+	guarded, release, err := proc.Guard(ctx, Owner(j.StatePath, record.ID), r.home)
+	if err != nil {
+		return r.report(r.explain(ctx, err))
 	}
 	defer release()
-	err = steps(guarded)
-	r.dismissWorker()
-	return r.finish(guarded, err)
+	return r.finish(guarded, r.drive(guarded))
 }
 
-func (r *run) withTimeLimit(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, r.task.Limits.Runtime(),
-		fault.New(fault.RuntimeExceeded, "the limit of %g minutes ran out", r.task.Limits.MaxRuntimeMinutes).
-			WithHint("raise limits.max_runtime_minutes, or narrow the task"))
+// resume ends what an earlier invocation left running.
+func (r *run) resume() error {
+	record := r.journal.Record()
+	if record.State == "" {
+		return nil
+	}
+	if err := proc.Reap(Owner(r.StatePath, record.ID) + "/"); err != nil {
+		return err
+	}
+	r.crashed = record.Stop == nil
+	return r.journal.Commit(state.KindResumed, "going on from "+string(record.State), func(run *state.Run) { run.Stop = nil })
 }
+
+// Owner names a run among the processes of this machine.
+func Owner(statePath, runID string) string { return shortHash(statePath) + runID }
 
 // Interrupted is the cause with which a signal cancels a run's context.
 func Interrupted(signal syscall.Signal) error {

@@ -1,120 +1,142 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
-	"slices"
 
-	"litectrl/internal/disk"
 	"litectrl/internal/fault"
-	"litectrl/internal/git"
+	"litectrl/internal/secret"
+	"litectrl/internal/text"
 	"litectrl/state"
 )
-
-// rescuable lists the stops whose patch was never judged, and may well be good.
-var rescuable = []fault.Reason{
-	fault.RunUncertain, fault.TokenBudgetExceeded, fault.UsageUnreported, fault.RuntimeExceeded,
-	fault.TurnFailed, fault.Cancelled, fault.WorkspaceChanged,
-}
-
-// taskEvidence is the copy of the task, with its base, that a rescue is given.
-const taskEvidence = "task.json"
 
 // finish is the one way in which an invocation ends a run or leaves it waiting.
 // The outcome is nil for READY.
 func (r *run) finish(ctx context.Context, outcome error) *Result {
+	r.closeWorker()
+	r.journal.Enter(string(stepDone))
 	stop := r.explain(ctx, outcome)
 	ctx, cancel := keeping(ctx)
 	defer cancel()
-	if !r.recorded() {
-		if r.workspace != nil {
-			_ = r.workspace.Release(r.pool(r.repo.Common))
-			_ = git.Unregister(r.repo.Common, r.workspace.Tree)
-			_ = os.RemoveAll(r.evidence(""))
+	w, record := r.workspace, r.journal.Record()
+	if w != nil && w.Sandbox != nil {
+		_ = w.Sandbox.Clear()
+	}
+	if record.State == "" {
+		if w != nil {
+			w.Release(r.repo.Common, r.pool(r.repo.Common))
+			_ = os.RemoveAll(r.journal.Evidence(""))
 		}
-		return r.refuse(ctx, stop)
+		return r.report(stop)
 	}
-
 	if stop != nil && stop.ExitCode() == fault.ExitUsage {
-		return r.refuse(ctx, stop) // a bad call is no verdict on a run that exists
+		return r.report(stop) // a bad call is no verdict on a run that exists
 	}
 
-	// A failed set-up stays unsealed: it is started afresh, whatever is tried in there meanwhile.
-	if r.owned && !fault.Is(outcome, fault.SetupFailed) {
-		_ = r.workspace.Seal(ctx)
+	// After a failed set-up the tree stays unsealed: it is started afresh, whatever is tried in there meanwhile.
+	if r.checkedOut && !fault.Is(outcome, fault.SetupFailed) {
+		_ = w.Seal(ctx)
 	}
-	if stop != nil && stop.Retryable {
-		r.record.Stop = stop
-		_ = r.save(state.KindPaused, "%s: %s", stop.Reason, stop.Message)
-		return newResult(r.store, &r.record, stop)
+	// A check has a new id each time, so nothing would ever resume it.
+	if stop != nil && stop.Retryable && !r.check {
+		_ = r.journal.Commit(state.KindPaused, fmt.Sprintf("%s: %s", stop.Reason, stop.Message), func(run *state.Run) {
+			run.Stop, run.CodexVersion = stop, cmp.Or(r.codexVersion, run.CodexVersion)
+		})
+		return r.report(stop)
 	}
 
-	release := r.Release && r.workspace != nil
+	release := w != nil && (r.Release || !w.Loaded())
 	if release {
 		// A workspace that a person has changed, or that has no patch to stand for it, is kept.
-		edited, err := r.workspace.Edited(ctx)
+		edited, err := w.Edited(ctx)
 		release = err == nil && !edited
 	}
-	if release {
-		r.record.Home = ""
-	}
-	if err := r.conclude(stop); err != nil {
-		return r.refuse(ctx, err)
-	}
-	if release {
-		// What fails here is left for gc; the verdict stands.
-		_ = git.Unregister(r.record.GitDir, r.workspace.Tree)
-		_ = r.workspace.Release(r.pool(r.record.GitDir))
-	}
-	return newResult(r.store, &r.record, stop)
-}
-
-// conclude commits the verdict.
-func (r *run) conclude(stop *fault.Error) error {
-	if stop == nil {
-		return r.advance(state.Ready, "READY")
-	}
-	if slices.Contains(rescuable, stop.Reason) {
-		if err := disk.WriteBytes(r.evidence(taskEvidence), r.record.Task); err != nil {
-			return err
+	err := conclude(r.journal, stop, func(run *state.Run) {
+		run.CodexVersion = cmp.Or(r.codexVersion, run.CodexVersion)
+		if mutated, ok := errors.AsType[*mutation](outcome); ok {
+			run.Attempt.Violations = mutated.changes
 		}
+		if release {
+			run.Home = ""
+		}
+	})
+	if err != nil {
+		return r.report(r.explain(ctx, err))
 	}
-	r.record.Stop = stop
-	return r.advance(state.Stopped, "%s: %s", stop.Reason, stop.Message)
+	if release {
+		w.Release(record.GitDir, r.pool(record.GitDir))
+	}
+	return r.report(stop)
 }
 
-// explain turns the steps' error into the stop that the user sees.
+// conclude commits the verdict, with a last change to the record. The stop is nil for READY.
+func conclude(journal *state.Journal, stop *fault.Error, change func(*state.Run)) error {
+	verdict, message := state.Ready, "READY"
+	if stop != nil {
+		verdict, message = state.Stopped, fmt.Sprintf("%s: %s", stop.Reason, stop.Message)
+	}
+	return journal.Commit(state.KindState, message, func(run *state.Run) {
+		run.State, run.Stop = verdict, stop
+		change(run)
+	})
+}
+
+// explain turns a step's error into the stop that the user sees.
 func (r *run) explain(ctx context.Context, outcome error) *fault.Error {
 	if outcome == nil {
 		return nil
 	}
+	return r.masked(stopFor(ctx, r.journal.Record(), outcome))
+}
+
+func stopFor(ctx context.Context, record state.Run, outcome error) *fault.Error {
 	stop := fault.From(outcome)
 	// What failed after a cancellation probably failed of it. A run stays in
 	// CODEX_RUNNING, though, until its work is saved.
-	if cause := context.Cause(ctx); cause != nil && stop.Retryable && r.record.State != state.CodexRunning && !errors.Is(cause, context.Canceled) {
+	if cause := context.Cause(ctx); cause != nil && stop.Retryable && record.State != state.CodexRunning && !errors.Is(cause, context.Canceled) {
 		stop = fault.From(cause)
 	}
-	if stop.Reason == fault.RuntimeExceeded && (!r.recorded() || r.record.Turns == 0 && !r.record.Check) {
+	if stop.Reason == fault.RuntimeExceeded && (record.State == "" || record.Turns == 0 && !record.Check) {
 		stop = fault.New(fault.SetupFailed, "%s before the first turn", stop.Message).
 			WithHint("run the same command again, or raise limits.max_runtime_minutes")
 	}
-	return r.masked(stop)
+	return stop
 }
 
+func (j *job) masked(stop *fault.Error) *fault.Error { return masked(stop, j.secrets()) }
+
 // masked returns a copy of the stop that is safe to store and print.
-func (r *run) masked(stop *fault.Error) *fault.Error {
+func masked(stop *fault.Error, secrets *secret.Set) *fault.Error {
 	const maxText = 16 << 10
 	safe := *stop
-	safe.Message, safe.Hint = clip(r.mask(stop.Message), maxText), clip(r.mask(stop.Hint), maxText)
+	safe.Message, safe.Hint = text.Clip(secrets.Mask(stop.Message), maxText), text.Clip(secrets.Mask(stop.Hint), maxText)
 	return &safe
 }
 
-// refuse reports a stop that is not recorded.
-func (r *run) refuse(ctx context.Context, err error) *Result {
-	record := r.saved
-	if !r.recorded() {
-		record = state.Run{ID: r.record.ID, TaskID: r.record.TaskID, BaseSHA: r.record.BaseSHA, CodexVersion: r.record.CodexVersion, ExternalSandbox: r.ExternalSandbox}
+// Masked returns the stop inside err, safe to print.
+func Masked(err error) *fault.Error { return masked(fault.From(err), findSecrets()) }
+
+// report is the result of the record as it is stored.
+func (r *run) report(stop *fault.Error) *Result {
+	record := r.journal.Record()
+	return NewResult(r.store, &record, stop)
+}
+
+// Refusal is the result of a call that never reached a task.
+func Refusal(ctx context.Context, err error) *Result {
+	return NewResult(nil, &state.Run{}, Masked(stopFor(ctx, state.Run{}, err)))
+}
+
+// refusal is the result of a job that could not take up its run. The store may be nil.
+func (j *job) refusal(ctx context.Context, store *state.Store, err error) *Result {
+	record := j.blankRecord()
+	if store != nil {
+		if stored, _ := store.Load(j.runID); stored != nil {
+			record = *stored
+		}
 	}
-	return newResult(r.store, &record, r.explain(ctx, err))
+	return NewResult(store, &record, j.masked(stopFor(ctx, record, err)))
 }

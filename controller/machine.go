@@ -1,15 +1,21 @@
 package controller
 
 import (
+	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"os"
 	"os/user"
 	"path/filepath"
 
+	"litectrl/appserver"
+	"litectrl/controller/sandbox"
 	"litectrl/internal/disk"
 	"litectrl/internal/proc"
+	"litectrl/internal/secret"
 	"litectrl/state"
+	"litectrl/taskspec"
 )
 
 // Machine holds the settings that describe the machine and not the task. Its
@@ -19,6 +25,9 @@ type Machine struct {
 	WorkspaceRoot   string
 	CodexBin        string
 	MaxQuotaPercent float64
+	// MaxDailyTokens is 0 for no limit.
+	MaxDailyTokens  int64
+	AllowRead       []string
 	ExternalSandbox bool
 	// Version is litectrl's own.
 	Version string
@@ -54,18 +63,59 @@ func environ() []string {
 	return env
 }
 
-// The workspace root holds a home for each run, and a pool of released
-// workspaces and a set of tool caches for each repository.
-func (m Machine) homes() string  { return filepath.Join(m.WorkspaceRoot, "runs") }
-func (m Machine) pools() string  { return filepath.Join(m.WorkspaceRoot, "pool") }
-func (m Machine) caches() string { return filepath.Join(m.WorkspaceRoot, "caches") }
+// findSecrets returns the secrets of the environment, with the named variables among them.
+func findSecrets(named ...string) *secret.Set {
+	return secret.Find(os.Environ(), append(appserver.KeyVariables(environ()), named...)...)
+}
 
-func (m Machine) pool(gitDir string) string  { return filepath.Join(m.pools(), shortHash(gitDir)) }
-func (m Machine) cache(gitDir string) string { return filepath.Join(m.caches(), shortHash(gitDir)) }
+// Homes holds a directory for each run, with its workspace.
+func (m Machine) Homes() string { return filepath.Join(m.WorkspaceRoot, "runs") }
 
-// private lists litectrl's own places, which model-written code may not read.
-func (m Machine) private() []string {
-	return []string{m.StatePath, state.EvidenceDir(m.StatePath), m.homes(), m.pools(), m.caches()}
+// Pools holds the released workspaces of each repository.
+func (m Machine) Pools() string { return filepath.Join(m.WorkspaceRoot, "pool") }
+
+// Caches holds the tool caches of each repository.
+func (m Machine) Caches() string { return filepath.Join(m.WorkspaceRoot, "caches") }
+
+func (m Machine) pool(gitDir string) string { return filepath.Join(m.Pools(), shortHash(gitDir)) }
+
+// Cache holds the tool caches of one repository. A directory with any other name is never read.
+func (m Machine) Cache(gitDir string) string {
+	return filepath.Join(m.Caches(), shortHash("base only "+gitDir))
+}
+
+// NewSandbox returns the sandbox of a task's commands and its model on this machine.
+func (m Machine) NewSandbox(ctx context.Context, task *taskspec.Task, project sandbox.Project) (box *sandbox.Sandbox, err error) {
+	config := sandbox.Config{
+		Env: environ(), Secrets: findSecrets(task.PassEnv...), Task: task, AllowRead: m.AllowRead, Project: project,
+		Private: []string{m.StatePath, m.StatePath + "-wal", state.EvidenceDir(m.StatePath), m.Homes(), m.Pools(), m.Caches()},
+	}
+	if project.Repo != nil {
+		config.Caches = m.Cache(project.Repo.Common)
+	}
+	if !m.ExternalSandbox {
+		if config.Codex, err = m.locateCodex(); err != nil {
+			return nil, err
+		}
+	}
+	return sandbox.New(ctx, config)
+}
+
+func (m Machine) locateCodex() (*appserver.Codex, error) {
+	return appserver.Locate(m.CodexBin, environ())
+}
+
+// TempHome makes a directory for a workspace that is not kept. It lies in the
+// workspace root if that exists, whose file system decides the sandbox's back end.
+func (m Machine) TempHome() (string, error) {
+	dir, err := os.MkdirTemp(m.WorkspaceRoot, "litectrl-")
+	if err != nil {
+		dir, err = os.MkdirTemp("", "litectrl-")
+	}
+	if err != nil {
+		return "", err
+	}
+	return disk.Resolve(dir), nil
 }
 
 // flags spells the settings that a suggested command must repeat.
@@ -78,6 +128,9 @@ func (m Machine) flags() []string {
 	if m.CodexBin != defaults.CodexBin {
 		flags = append(flags, "--codex-bin", m.CodexBin)
 	}
+	for _, path := range m.AllowRead {
+		flags = append(flags, "--allow-read", path)
+	}
 	if m.ExternalSandbox {
 		flags = append(flags, "--external-sandbox")
 	}
@@ -87,4 +140,11 @@ func (m Machine) flags() []string {
 func shortHash(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:6])
+}
+
+// RandomHex returns a random name of that many digits.
+func RandomHex(digits int) string {
+	random := make([]byte, digits/2)
+	rand.Read(random)
+	return hex.EncodeToString(random)
 }

@@ -1,10 +1,17 @@
 package controller
 
 import (
+	"cmp"
 	"context"
-	"os"
+	"path/filepath"
+	"time"
 
+	"litectrl/controller/prompt"
+	"litectrl/controller/sandbox"
+	"litectrl/controller/workspace"
 	"litectrl/internal/disk"
+	"litectrl/internal/fault"
+	"litectrl/state"
 	"litectrl/taskspec"
 )
 
@@ -17,66 +24,116 @@ type Plan struct {
 	Model           Optional           `json:"model"`
 	Sandbox         string             `json:"sandbox"`
 	ExternalSandbox bool               `json:"external_sandbox"`
+	Visible         sandbox.View       `json:"visible"`
 	WritePaths      []taskspec.Pattern `json:"write_paths"`
 	ProtectPaths    []taskspec.Pattern `json:"protect_paths"`
 	Setup           [][]string         `json:"setup"`
 	Baseline        Optional           `json:"baseline"`
+	BeforeTurn      [][]string         `json:"before_turn"`
+	Turn            string             `json:"turn"`
+	AfterTurn       [][]string         `json:"after_turn"`
 	Verify          [][]string         `json:"verify"`
 	Limits          taskspec.Limits    `json:"limits"`
 	Prompt          string             `json:"prompt"`
 }
 
 // DryRun does a run's preflight in a temporary workspace and returns the plan,
-// or else the result that stops it. It opens no state and leaves nothing behind.
+// or else the result that stops it. It records nothing and leaves nothing behind.
 func DryRun(ctx context.Context, request Request) (*Plan, *Result) {
-	r := &run{Request: request}
-	if err := r.load(ctx); err != nil {
-		return nil, r.refuse(ctx, err)
-	}
-	r.record.ID = r.task.RunID()
-	ctx, cancel := r.withTimeLimit(ctx)
-	defer cancel()
-	plan, err := r.plan(ctx)
+	j, err := loadJob(ctx, request)
 	if err != nil {
-		r.saved.State = ""
-		return nil, r.refuse(ctx, err)
+		return nil, Refusal(ctx, err)
+	}
+	ctx, cancel := j.withTimeLimit(ctx)
+	defer cancel()
+	plan, err := j.plan(ctx)
+	if err != nil {
+		return nil, j.refusal(ctx, nil, err)
 	}
 	return plan, nil
 }
 
-func (r *run) plan(ctx context.Context) (*Plan, error) {
-	if err := r.openRepo(ctx); err != nil {
+func (j *job) plan(ctx context.Context) (*Plan, error) {
+	if err := j.openRepo(ctx); err != nil {
 		return nil, err
 	}
-	root, err := os.MkdirTemp("", "litectrl-")
+	home, err := j.TempHome()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = disk.RemoveAll(root) }()
-	defer r.dismissWorker()
-	r.WorkspaceRoot = disk.Resolve(root)
-	if err := r.prepare(ctx); err != nil {
+	defer func() { _ = disk.RemoveAll(home) }()
+	w, err := workspace.Open(ctx, home, "", j.repo, j.task.BaseSHA)
+	if err != nil {
 		return nil, err
 	}
-	if err := r.preflight(ctx); err != nil {
+	sources, err := j.attach(ctx, w, true)
+	if err != nil {
 		return nil, err
 	}
-	prompt, err := r.prompt()
-	task := r.task
-	task.Limits.MaxTurns = 1 + task.Limits.MaxRepairs
-	return &Plan{
-		RunID: r.record.ID, TaskID: task.TaskID, BaseSHA: task.BaseSHA, CodexVersion: r.record.CodexVersion, Model: Optional(r.record.Model),
-		Sandbox: task.Sandbox, ExternalSandbox: r.ExternalSandbox, WritePaths: task.WritePaths, ProtectPaths: list(task.ProtectPaths),
-		Setup: r.maskCommands(task.Setup), Baseline: Optional(task.Baseline), Verify: r.maskCommands(task.Verify), Limits: task.Limits, Prompt: prompt,
-	}, err
-}
-
-func (r *run) maskCommands(commands [][]string) [][]string {
-	masked := make([][]string, len(commands))
-	for i, argv := range commands {
-		for _, word := range argv {
-			masked[i] = append(masked[i], r.mask(word))
+	turn := j.promptTurn(w, sources)
+	if j.start != nil {
+		file := filepath.Join(home, "start.diff")
+		if err := j.start.write(ctx, j.repo, j.task.BaseSHA, home, file); err != nil {
+			return nil, err
+		}
+		if turn.Diff, err = readStart(file); err != nil {
+			return nil, err
 		}
 	}
-	return masked
+	task := j.task
+	plan := &Plan{
+		RunID: j.runID, TaskID: task.TaskID, BaseSHA: task.BaseSHA, Sandbox: task.Sandbox, ExternalSandbox: j.ExternalSandbox,
+		WritePaths: task.WritePaths, ProtectPaths: list(task.ProtectPaths), Setup: j.maskCommands(task.Setup), Baseline: Optional(task.Baseline),
+		BeforeTurn: j.maskCommands(task.BeforeTurn), Turn: cmp.Or(task.Turn, "always"), AfterTurn: j.maskCommands(task.AfterTurn),
+		Verify: j.maskCommands(task.Verify), Limits: task.Limits, Prompt: prompt.Render(turn),
+	}
+	plan.Limits.MaxTurns = 1 + task.Limits.MaxRepairs
+	if j.ExternalSandbox {
+		plan.Sandbox = string(sandbox.External)
+	}
+	if plan.Visible, err = w.Sandbox.View(); err != nil {
+		return nil, err
+	}
+	for _, note := range checkoutNotes(w, sources) {
+		j.note(note)
+	}
+	return plan, j.rehearse(ctx, w, plan)
+}
+
+// rehearse does all that comes before a first turn and runs none of the task's commands.
+func (j *job) rehearse(ctx context.Context, w *workspace.Workspace, plan *Plan) error {
+	if err := w.Checkout(ctx, false); err != nil {
+		return err
+	}
+	if _, _, err := w.ForChecks(ctx, workspace.Patch{}); err != nil {
+		return err
+	}
+	// Set-up may install the programs that follow it.
+	first := j.task.Verify
+	if len(j.task.Setup) > 0 {
+		first = j.task.Setup
+	}
+	if err := findPrograms(w, j.task, first); err != nil {
+		return err
+	}
+	choice, later := modelChoices(j.task, 0)
+	worker := j.StartWorker(ctx, w.Sandbox, choice, later...)
+	defer worker.Close()
+	err := worker.Wait()
+	switch {
+	case worker.Server == nil, err != nil && j.task.Turn != taskspec.IfNeeded:
+		return err
+	case err != nil:
+		j.note("if a turn is needed, it will not start: " + j.masked(fault.From(err)).Message)
+		plan.CodexVersion = worker.Server.Version
+		return w.Lend(ctx, func() error { return worker.Probe(ctx) })
+	}
+	plan.CodexVersion, plan.Model = worker.Server.Version, Optional(worker.Admission.Model)
+	return w.Lend(ctx, func() error { return worker.startThread(ctx, j.task) })
+}
+
+func (j *job) note(message string) {
+	if j.Observe != nil {
+		j.Observe(state.Event{Time: time.Now(), Kind: state.KindNote, Message: message}, j.task.Limits.TokenBudget)
+	}
 }

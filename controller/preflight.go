@@ -3,145 +3,97 @@ package controller
 import (
 	"cmp"
 	"context"
-	"sync"
+	"fmt"
+	"slices"
+	"time"
 
-	"litectrl/appserver"
-	"litectrl/controller/confine"
+	"litectrl/internal/disk"
+	"litectrl/internal/fault"
 	"litectrl/state"
-	"litectrl/taskspec"
 )
 
-// worker is an app-server for one turn. Its fields are set when ready is closed.
-type worker struct {
-	// threaded says, once, whether to start the thread. Its sandbox puts
-	// placeholders in the workspace, which must be finished by then.
-	threaded chan bool
-	ready    chan struct{}
-	cancel   context.CancelFunc
-	err      error
-
-	server       *appserver.Server
-	account      appserver.Account
-	model, quota string
-}
-
-// summonWorker starts Codex, and asks in the background all that costs no token.
-func (r *run) summonWorker(ctx context.Context) {
-	w := &worker{threaded: make(chan bool, 1), ready: make(chan struct{})}
-	ctx, w.cancel = context.WithCancel(ctx)
-	r.worker = w
-	if w.err = r.locateCodex(); w.err != nil {
-		close(w.ready)
-		return
-	}
-	policy, env := r.modelPolicy(), r.site().Env
-	options := appserver.Options{Workspace: r.workspace.Tree, ClientVersion: r.Version}
-	if !r.ExternalSandbox {
-		options.Sandbox = new(sandboxOf(policy))
-	}
-	thread := appserver.Thread{Inherit: names(env), Set: policy.Set}
-	if r.task.Model.Instructions == taskspec.Lean {
-		thread.Instructions = leanInstructions
-	}
-	go func() {
-		defer close(w.ready)
-		if w.server, w.err = r.codex.Start(ctx, options); w.err == nil {
-			w.err = w.admit(ctx, r.task.Model, r.MaxQuotaPercent, thread)
-		}
-	}()
-}
-
-func (w *worker) admit(ctx context.Context, model taskspec.Model, maxQuota float64, thread appserver.Thread) (err error) {
-	var probing sync.WaitGroup
-	var probeErr error
-	probing.Go(func() { probeErr = w.server.Probe(ctx, []string{"/bin/sh", "-c", "true"}) })
-	defer probing.Wait()
-
-	if w.account, err = w.server.Account(ctx); err != nil {
-		return err
-	}
-	if w.model, err = w.server.Model(ctx, w.account, model.ID, model.Effort); err != nil {
-		return err
-	}
-	if w.quota, err = w.server.Quota(ctx, w.account, w.model, maxQuota); err != nil {
-		return err
-	}
-	thread.Model = w.model
-	select {
-	case threaded := <-w.threaded:
-		if threaded {
-			err = w.server.StartThread(ctx, thread)
-		}
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	if probing.Wait(); probeErr != nil {
-		return probeErr
-	}
-	return err
-}
-
-// preflight makes sure that a turn would not be wasted.
+// preflight makes sure that a turn would be admitted, before time goes into set-up.
 func (r *run) preflight(ctx context.Context) error {
-	if err := r.awaitWorker(ctx, r.furnished()); err != nil {
+	if err := r.requireDailyTokens(); err != nil {
 		return err
 	}
-	w := r.worker
-	r.log(state.KindStep, "Codex %s is ready: %s through %s; %s", w.server.Version, w.model, w.account.Kind, w.quota)
-	if err := r.findFirstProgram(); err != nil {
-		return err
-	}
-	if len(r.task.Setup) > 0 {
-		return r.findPrograms(setupPhase, r.task.Setup)
-	}
-	return r.findPrograms(verifyPhase, r.task.Verify)
-}
-
-// awaitWorker returns when Codex is ready, with a thread if asked, or why it is not.
-func (r *run) awaitWorker(ctx context.Context, threaded bool) error {
 	if r.worker == nil {
-		r.summonWorker(ctx)
+		r.startWorker(ctx)
 	}
-	w := r.worker
-	w.threaded <- threaded
-	if <-w.ready; w.server != nil {
-		r.record.CodexVersion, r.record.Model = w.server.Version, cmp.Or(w.model, r.record.Model)
-		for _, request := range w.server.TakeDeclined() {
-			r.declined(request)
+	err := r.worker.Wait()
+	if server := r.worker.Server; server != nil {
+		r.codexVersion = server.Version
+		for _, request := range server.TakeDeclined() {
+			r.logDeclined(request)
 		}
 	}
-	return w.err
+	if err != nil {
+		return err
+	}
+	r.admitted, r.delayed = true, false
+	admission := r.worker.Admission
+	r.journal.Log(state.KindStep, fmt.Sprintf("Codex %s is ready: %s through %s; %s", r.codexVersion, admission.Model, admission.Account.Kind, admission.Quota))
+	return nil
 }
 
-func (r *run) declined(request string) {
-	r.log(state.KindDeclined, "declined a request from Codex: %s", request)
+func (r *run) startWorker(ctx context.Context) {
+	choice, later := modelChoices(r.task, r.journal.Record().Turns)
+	r.worker = r.StartWorker(ctx, r.workspace.Sandbox, choice, later...)
 }
 
-// dismissWorker ends Codex and all that it started.
-func (r *run) dismissWorker() {
-	if w := r.worker; w != nil {
-		w.cancel()
-		if <-w.ready; w.server != nil {
-			w.server.Close()
+func (r *run) closeWorker() {
+	if r.worker != nil {
+		r.worker.Close()
+		r.worker, r.admitted = nil, false
+	}
+}
+
+func (r *run) logDeclined(request string) {
+	r.journal.Log(state.KindDeclined, "declined a request from Codex: "+request)
+}
+
+// minTurnRoom is the free disk space below which no turn starts, in bytes.
+const minTurnRoom = 100_000_000
+
+// requireReadyForTurn repeats the checks that set-up's time may have outdated, and adds those that need its result.
+func (r *run) requireReadyForTurn(ctx context.Context) error {
+	if r.delayed {
+		if err := cmp.Or(r.requireDailyTokens(), r.worker.admit(ctx)); err != nil {
+			return err
 		}
-		r.worker = nil
 	}
+	for _, dir := range []string{r.home, state.EvidenceDir(r.StatePath)} {
+		if !disk.HasRoom(dir, minTurnRoom) {
+			return fault.New(fault.StateUnusable, "a turn needs 100 MB and 1,000 inodes, and %s has less", dir).
+				WithHint("free some space, for example with `litectrl gc`, then run the same command")
+		}
+	}
+	return cmp.Or(findPrograms(r.workspace, r.task, r.task.AfterTurn), findPrograms(r.workspace, r.task, r.task.Verify))
 }
 
-func (r *run) locateCodex() (err error) {
-	if r.codex == nil {
-		r.codex, err = appserver.Locate(r.CodexBin, environ())
+func (r *run) requireDailyTokens() error {
+	const day = 24 * time.Hour
+	if r.MaxDailyTokens == 0 {
+		return nil
 	}
-	return err
-}
-
-func (r *run) modelPolicy() confine.Policy {
-	if r.ExternalSandbox {
-		return r.site().Open()
+	spending, err := r.store.SpentSince(time.Now().Add(-day))
+	if err != nil {
+		return err
 	}
-	return r.site().Model(len(r.task.Setup) > 0)
-}
-
-func sandboxOf(policy confine.Policy) appserver.Sandbox {
-	return appserver.Sandbox{Write: policy.Write, Hide: policy.Hide, Network: policy.Network}
+	var total int64
+	var retryAt *time.Time
+	// There is room again once the newest spending that reaches the limit is a day old.
+	for _, spent := range slices.Backward(spending) {
+		total += spent.Tokens
+		if total >= r.MaxDailyTokens && retryAt == nil {
+			retryAt = new(spent.Time.Add(day + time.Second).Truncate(time.Second))
+		}
+	}
+	if retryAt == nil {
+		return nil
+	}
+	stop := fault.New(fault.QuotaExceeded, "the runs of the last 24 hours have used %d tokens, and no turn starts at %d or more", total, r.MaxDailyTokens).
+		WithHint("run the same command later, or raise --max-daily-tokens")
+	stop.RetryAt = retryAt
+	return stop
 }

@@ -1,57 +1,89 @@
 package controller
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"litectrl/internal/fault"
+	"litectrl/internal/text"
 	"litectrl/state"
+	"litectrl/taskspec"
 )
 
-// mayRepair reports whether the task grants another turn for this failure.
-func (r *run) mayRepair(failure error) bool {
-	limits := r.task.Limits
-	return (fault.Is(failure, fault.VerifyFailed) || fault.Is(failure, fault.ScopeViolation) && len(r.record.Attempt.Violations) > 0) &&
-		r.record.Turns <= limits.MaxRepairs && r.record.Usage.Total < limits.TokenBudget && r.repeatedAttempt() == nil
-}
-
-// repeatedAttempt returns the attempt before this one if the repair changed nothing.
-func (r *run) repeatedAttempt() *state.Attempt {
-	if len(r.record.Earlier) == 0 {
+// recover decides what follows a step's failure: a second try, the plain base in place
+// of a reused patch, or a turn. It returns nil if the run goes on, and otherwise the failure.
+func (r *run) recover(during step, failure error) error {
+	if errors.Is(failure, errAgain) {
+		r.retried = during
+		r.workspace.Spoil()
+		r.journal.Log(state.KindNote, fmt.Sprintf("%s runs once more, from a clean tree: %v", during, failure))
 		return nil
 	}
-	now, previous := &r.record.Attempt, &r.record.Earlier[len(r.record.Earlier)-1]
-	if now.PatchSHA256 != previous.PatchSHA256 || !slices.Equal(now.Violations, previous.Violations) {
+	if during == r.retried {
+		r.retried = ""
+	}
+	if failure == nil {
 		return nil
 	}
-	return previous
+	record, stop := r.journal.Record(), fault.From(failure)
+	switch {
+	case isReusing(record) && slices.Contains([]fault.Reason{fault.ScopeViolation, fault.VerifyFailed, fault.VerifyMutated, fault.NoChanges, fault.LimitExceeded}, stop.Reason):
+		return r.dropReused(failure)
+	case mayRepair(r.task, record, stop.Reason):
+		return r.orderRepair(r.masked(stop))
+	default:
+		return failure
+	}
 }
 
-// orderRepair commits the decision to repair, with what the next turn is told,
-// so that a repair that has to wait does not verify again.
-func (r *run) orderRepair(failure error) error {
+// mayRepair reports whether the task grants a turn for a failure.
+func mayRepair(task *taskspec.Task, record state.Run, reason fault.Reason) bool {
+	switch {
+	case !reason.Repairable() || record.Check || record.State == "" || record.State == state.CodexRunning:
+		return false
+	case reason == fault.ScopeViolation && (record.Turns == 0 || len(record.Attempt.Violations) == 0):
+		return false // before a turn it is the task's own fault, and without violations the patch cannot be applied
+	default:
+		return record.Turns <= task.Limits.MaxRepairs && record.Usage.Total < task.Limits.TokenBudget && repeatedAttempt(record) == nil
+	}
+}
+
+// repeatedAttempt returns the attempt before this one if the turn changed nothing.
+func repeatedAttempt(record state.Run) *state.Attempt {
+	if len(record.Earlier) == 0 {
+		return nil
+	}
+	now, previous := record.Attempt, record.Earlier[len(record.Earlier)-1]
+	samePath := func(a, b state.Violation) bool { return a.Path == b.Path && a.Why == b.Why }
+	if now.PatchSHA256 != previous.PatchSHA256 || !slices.EqualFunc(now.Violations, previous.Violations, samePath) {
+		return nil
+	}
+	return &previous
+}
+
+// orderRepair commits the decision for a turn, with what it is told, so that a
+// turn that has to wait does not verify again.
+func (r *run) orderRepair(failure *fault.Error) error {
 	const maxViolations = 100
-	attempt := &r.record.Attempt
-	attempt.Failure = r.masked(fault.From(failure))
-	var text strings.Builder
-	text.WriteString(attempt.Failure.Message + "\n")
+	attempt := r.journal.Record().Attempt
+	var told strings.Builder
+	told.WriteString(failure.Message + "\n")
 	for _, violation := range attempt.Violations[:min(maxViolations, len(attempt.Violations))] {
-		fmt.Fprintf(&text, "%s: %s\n", violation.Path, violation.Why)
+		fmt.Fprintf(&told, "%s: %s\n", violation.Path, violation.Why)
 	}
 	if len(attempt.Violations) > 0 {
-		text.WriteString("Undo those changes. `git show HEAD:PATH` prints a file's original content.\n")
+		told.WriteString("Undo those changes. `git restore PATH` gives a file its original content.\n")
 	}
-	if ran := attempt.Verification; len(ran) > 0 {
-		text.WriteString(r.excerpt(ran[len(ran)-1]) + "\n")
+	if r.modelsWorkDiscarded(attempt) {
+		fmt.Fprintf(&told, "Ignored, and so removed before verification: %s\n", text.Some(attempt.DiscardedPaths))
 	}
-	if len(attempt.DiscardedPaths) > 0 {
-		fmt.Fprintf(&text, "Ignored, and so removed before verification: %s\n", some(attempt.DiscardedPaths))
-	}
-	attempt.Repair = r.mask(text.String())
 	// What verification left is no edit by a person.
 	if err := r.workspace.Unseal(); err != nil {
 		return err
 	}
-	return r.save(state.KindStep, "a repair follows: %s", attempt.Failure.Message)
+	return r.journal.Commit(state.KindStep, "a turn follows: "+failure.Message, func(run *state.Run) {
+		run.Attempt.Failure, run.Attempt.Repair = failure, told.String()
+	})
 }

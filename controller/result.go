@@ -7,56 +7,68 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
 	"litectrl/audit"
-	"litectrl/internal/disk"
 	"litectrl/internal/fault"
 	"litectrl/internal/proc"
+	"litectrl/internal/text"
 	"litectrl/state"
 )
 
 // Result is the public answer to a run. Every key is always there: a list is
 // never null, and an absent value always is.
 type Result struct {
-	ResultVersion   int               `json:"result_version"`
-	RunID           Optional          `json:"run_id"`
-	TaskID          Optional          `json:"task_id"`
-	Status          string            `json:"status"`
-	State           Optional          `json:"state"`
-	Reason          Optional          `json:"reason"`
-	Message         string            `json:"message"`
-	Hint            Optional          `json:"hint"`
-	Retryable       bool              `json:"retryable"`
-	RetryAt         *time.Time        `json:"retry_at"`
-	BaseSHA         Optional          `json:"base_sha"`
-	Workspace       Optional          `json:"workspace"`
-	Patch           Optional          `json:"patch"`
-	PatchSHA256     Optional          `json:"patch_sha256"`
-	ChangedPaths    []string          `json:"changed_paths"`
-	Violations      []state.Violation `json:"violations"`
-	DiscardedPaths  []string          `json:"discarded_paths"`
-	Setup           []state.Command   `json:"setup"`
-	Baseline        []state.Command   `json:"baseline"`
-	Verification    []state.Command   `json:"verification"`
-	Turns           int               `json:"turns"`
-	Usage           state.Usage       `json:"usage"`
-	Earlier         []EarlierAttempt  `json:"earlier_attempts"`
-	FinalMessage    Optional          `json:"final_message"`
-	Model           Optional          `json:"model"`
-	CodexVersion    Optional          `json:"codex_version"`
-	ExternalSandbox bool              `json:"external_sandbox"`
+	ResultVersion   int              `json:"result_version"`
+	RunID           Optional         `json:"run_id"`
+	TaskID          Optional         `json:"task_id"`
+	Status          string           `json:"status"`
+	State           Optional         `json:"state"`
+	Reason          Optional         `json:"reason"`
+	Message         string           `json:"message"`
+	Hint            Optional         `json:"hint"`
+	Retryable       bool             `json:"retryable"`
+	RetryAt         *time.Time       `json:"retry_at"`
+	BaseSHA         Optional         `json:"base_sha"`
+	StartedFrom     Optional         `json:"started_from"`
+	Workspace       Optional         `json:"workspace"`
+	Patch           Optional         `json:"patch"`
+	PatchSHA256     Optional         `json:"patch_sha256"`
+	ChangedPaths    []string         `json:"changed_paths"`
+	Violations      []Violation      `json:"violations"`
+	DiscardedPaths  []string         `json:"discarded_paths"`
+	Setup           []state.Command  `json:"setup"`
+	Baseline        []state.Command  `json:"baseline"`
+	BeforeTurn      []state.Command  `json:"before_turn"`
+	AfterTurn       []state.Command  `json:"after_turn"`
+	Verification    []state.Command  `json:"verification"`
+	Regression      []state.Command  `json:"regression"`
+	Turns           int              `json:"turns"`
+	Usage           state.Usage      `json:"usage"`
+	Earlier         []EarlierAttempt `json:"earlier_attempts"`
+	FinalMessage    Optional         `json:"final_message"`
+	Model           Optional         `json:"model"`
+	Effort          Optional         `json:"effort"`
+	ServiceTier     Optional         `json:"service_tier"`
+	CodexVersion    Optional         `json:"codex_version"`
+	ExternalSandbox bool             `json:"external_sandbox"`
 
 	ExitCode int `json:"-"`
 }
 
 // EarlierAttempt is an attempt that a repair followed.
 type EarlierAttempt struct {
-	Reason       fault.Reason      `json:"reason"`
-	Message      string            `json:"message"`
-	Patch        Optional          `json:"patch"`
-	Violations   []state.Violation `json:"violations"`
-	Verification []state.Command   `json:"verification"`
+	Reason       fault.Reason    `json:"reason"`
+	Message      string          `json:"message"`
+	Patch        Optional        `json:"patch"`
+	Violations   []Violation     `json:"violations"`
+	Verification []state.Command `json:"verification"`
+	FinalMessage Optional        `json:"final_message"`
+}
+
+// Violation is a path that may not have changed as it did, and who changed it.
+type Violation struct {
+	Path string   `json:"path"`
+	Why  string   `json:"why"`
+	By   Optional `json:"by"`
 }
 
 // Optional is a string that is null in JSON when it is empty.
@@ -75,35 +87,34 @@ func (r *Result) Ready() bool { return r.Status == string(state.Ready) }
 
 // Failed returns the command whose failure stopped the run, or nil.
 func (r *Result) Failed() *state.Command {
-	commands := r.Verification
 	switch fault.Reason(r.Reason) {
 	case fault.SetupFailed:
-		commands = r.Setup
+		return cmp.Or(lastFailed(r.Setup), lastFailed(r.BeforeTurn), lastFailed(r.Verification))
 	case fault.BaselineMismatch:
-		commands = r.Baseline
-	}
-	if len(commands) == 0 || commands[len(commands)-1].ExitCode == 0 {
+		return lastFailed(r.Baseline)
+	case fault.CommandNotFound:
+		if failed := lastFailed(r.Baseline); r.Turns == 0 && failed != nil && didNotStart(failed) {
+			return failed
+		}
 		return nil
+	default:
+		return cmp.Or(lastFailed(r.AfterTurn), lastFailed(r.Verification))
 	}
-	return &commands[len(commands)-1]
 }
 
-// Refusal is the result of a call that never reached a run.
-func Refusal(err error) *Result { return newResult(nil, &state.Run{}, fault.From(err)) }
-
-// storedResult answers for a finished run. READY is repeated only while its patch is there.
-func storedResult(store *state.Store, record *state.Run) *Result {
+// StoredResult answers for a run that no invocation works on. READY is repeated only while its patch is there.
+func StoredResult(store *state.Store, record *state.Run) *Result {
 	if record.State == state.Ready {
-		if _, err := intactPatch(store, record); err != nil {
-			return newResult(store, record, fault.From(err))
+		if _, err := store.PatchFile(record.ID, record.Attempt.Patch, record.Attempt.PatchSHA256); err != nil {
+			return NewResult(store, record, fault.From(err))
 		}
 	}
-	return newResult(store, record, record.Stop)
+	return NewResult(store, record, record.Stop)
 }
 
-// newResult is a function of the record and the state file's place alone, which
+// NewResult is a function of the record and the state file's place alone, which
 // is what makes a stored result the same bytes each time.
-func newResult(store *state.Store, record *state.Run, stop *fault.Error) *Result {
+func NewResult(store *state.Store, record *state.Run, stop *fault.Error) *Result {
 	path := func(name string) string {
 		if name == "" {
 			return ""
@@ -117,27 +128,35 @@ func newResult(store *state.Store, record *state.Run, stop *fault.Error) *Result
 		}
 		return ran
 	}
+	violations := func(found []state.Violation) []Violation {
+		shown := []Violation{}
+		for _, v := range found {
+			shown = append(shown, Violation{v.Path, v.Why, Optional(v.By)})
+		}
+		return shown
+	}
 	attempt := record.Attempt
 	result := &Result{
 		ResultVersion: 1, RunID: Optional(record.ID), TaskID: Optional(record.TaskID), State: Optional(record.State),
 		BaseSHA: Optional(record.BaseSHA), Patch: Optional(path(attempt.Patch)), PatchSHA256: Optional(attempt.PatchSHA256),
-		ChangedPaths: list(attempt.ChangedPaths), Violations: list(attempt.Violations), DiscardedPaths: list(attempt.DiscardedPaths),
+		ChangedPaths: list(attempt.ChangedPaths), Violations: violations(attempt.Violations), DiscardedPaths: list(attempt.DiscardedPaths),
 		Setup: commands(attempt.Setup), Baseline: commands(cmp.Or(record.Baseline, &state.Baseline{}).Commands), Verification: commands(attempt.Verification),
 		Turns: record.Turns, Usage: record.Usage, Earlier: []EarlierAttempt{}, FinalMessage: Optional(attempt.FinalMessage),
-		Model: Optional(record.Model), CodexVersion: Optional(record.CodexVersion), ExternalSandbox: record.ExternalSandbox,
+		StartedFrom: Optional(cmp.Or(record.Start, &state.Start{}).RunID), BeforeTurn: commands(record.BeforeTurn), AfterTurn: commands(attempt.AfterTurn), Regression: commands(attempt.Regression),
+		Model: Optional(record.Model), Effort: Optional(record.Effort), ServiceTier: Optional(record.ServiceTier), CodexVersion: Optional(record.CodexVersion), ExternalSandbox: record.ExternalSandbox,
 	}
 	if record.Home != "" {
 		result.Workspace = Optional(audit.TreeIn(record.Home))
 	}
 	for _, earlier := range record.Earlier {
 		result.Earlier = append(result.Earlier, EarlierAttempt{
-			earlier.Failure.Reason, earlier.Failure.Message, Optional(path(earlier.Patch)), list(earlier.Violations), commands(earlier.Verification),
+			earlier.Failure.Reason, earlier.Failure.Message, Optional(path(earlier.Patch)), violations(earlier.Violations), commands(earlier.Verification), Optional(earlier.FinalMessage),
 		})
 	}
 
 	if stop == nil && record.State == state.Ready {
 		result.Status = string(state.Ready)
-		result.Message = fmt.Sprintf("%s in scope, and %s passed", count(len(attempt.ChangedPaths), "changed path"), count(len(attempt.Verification), "check"))
+		result.Message = fmt.Sprintf("%s in scope, and %s passed", text.Count(len(attempt.ChangedPaths), "changed path"), text.Count(len(attempt.Verification), "check"))
 		result.Hint = Optional("apply it: " + suggestion(store, record, "apply", record.ID))
 		return result
 	}
@@ -146,27 +165,16 @@ func newResult(store *state.Store, record *state.Run, stop *fault.Error) *Result
 	if failed := result.Failed(); failed != nil {
 		result.Hint += Optional("; the log is " + failed.Log)
 	}
-	// The turn that left no patch may have been a repair of one.
-	patch := result.Patch
-	if n := len(result.Earlier); patch == "" && n > 0 {
-		patch = result.Earlier[n-1].Patch
-	}
-	// The same check would only run out of time again.
-	futile := record.Check && stop.Reason == fault.RuntimeExceeded
-	if record.State == state.Stopped && patch != "" && !futile && slices.Contains(rescuable, stop.Reason) {
-		check := slices.Concat([]string{"check", "--task", path(taskEvidence), "--patch", string(patch)}, record.Flags)
-		result.Hint += Optional("; to judge the patch at no cost: " + suggestion(store, record, check...))
+	if record.State != "" && record.LastPatch().Patch != "" && record.State != state.Ready {
+		check := append([]string{"check", record.ID}, record.Flags...)
+		result.Hint += Optional("; to judge the patch again at no cost: " + suggestion(store, record, check...))
 	}
 	return result
 }
 
-// suggestion spells a litectrl command that works from any directory.
+// suggestion spells a litectrl command that works from any directory, and for any HOME.
 func suggestion(store *state.Store, record *state.Run, args ...string) string {
-	args = slices.Concat([]string{"litectrl"}, args, []string{"--repo", record.Repo})
-	if store.Path() != disk.Resolve(DefaultMachine().StatePath) {
-		args = append(args, "--state-path", store.Path())
-	}
-	return proc.Quote(args...)
+	return proc.Quote(slices.Concat([]string{"litectrl"}, args, []string{"--repo", record.Repo, "--state-path", store.Path()})...)
 }
 
 func list[T any](items []T) []T {
@@ -175,5 +183,3 @@ func list[T any](items []T) []T {
 	}
 	return items
 }
-
-func count(n int, noun string) string { return english.Plural(n, noun, "") }

@@ -1,91 +1,116 @@
 package controller
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"time"
 
+	"litectrl/audit"
+	"litectrl/controller/sandbox"
+	"litectrl/controller/workspace"
 	"litectrl/internal/fault"
+	"litectrl/internal/text"
 	"litectrl/state"
 )
 
-// setup installs the dependencies in a workspace that holds nothing ignored.
-// Its own failure is SETUP_FAILED. The workspace stays unsealed, so that a
-// later invocation starts afresh.
-func (r *run) setup(ctx context.Context, when phase, ran *[]state.Command) error {
-	if len(r.task.Setup) == 0 {
-		return nil
-	}
-	before, err := r.workspace.Current(ctx)
+// setUp resets the tree to the base plus the patch, and installs its dependencies.
+// If that fails twice and works on the base, the failure is the patch's.
+func (r *run) setUp(ctx context.Context) error {
+	record := r.journal.Record()
+	patch, err := r.patch()
 	if err != nil {
 		return err
 	}
-	if err := r.workspace.Unseal(); err != nil {
+	// A patch that is out of scope is not run. Its repair gets the base's dependencies.
+	if len(record.Attempt.Violations) > 0 {
+		patch = workspace.Patch{}
+	}
+	inAttempt := func(run *state.Run, ran []state.Command) { run.Attempt.Setup = ran }
+	failure := r.install(ctx, patch, "setup", inAttempt)
+	if !fault.Is(failure, fault.SetupFailed) || patch == (workspace.Patch{}) {
+		return failure
+	}
+	r.journal.Log(state.KindNote, "set-up runs once more, from a clean tree")
+	failure = r.install(ctx, patch, "setup", inAttempt)
+	if !fault.Is(failure, fault.SetupFailed) {
+		return failure
+	}
+
+	err = r.install(ctx, workspace.Patch{}, "base-setup", func(run *state.Run, ran []state.Command) {
+		if lastFailed(ran) != nil {
+			run.Attempt.Setup = ran
+		}
+	})
+	if err := cmp.Or(err, r.workspace.Unseal()); err != nil || nextWork(r.task, record) != stepVerify {
+		return err // edits go on with the base's dependencies
+	}
+	if err := r.forEdits(ctx); err != nil {
 		return err
 	}
-	failed, err := r.runCommands(ctx, when, r.task.Setup, ran, nil)
+	if err := r.journal.Commit(state.KindStep, "set-up fails only with the patch", func(run *state.Run) { run.Attempt.Verification = run.Attempt.Setup }); err != nil {
+		return err
+	}
+	return fault.New(fault.VerifyFailed, "%v; it succeeds without the patch", failure).WithHint("read its log and the patch")
+}
+
+// install runs set-up once, in a tree that holds the patch and nothing ignored. Its own
+// failure is SETUP_FAILED, and leaves the tree unsealed, so that the next try starts afresh.
+func (r *run) install(ctx context.Context, patch workspace.Patch, name string, record func(*state.Run, []state.Command)) error {
+	w := r.workspace
+	if w.Installed() {
+		w.Spoil()
+	}
+	content, _, err := w.ForChecks(ctx, patch)
+	if err != nil {
+		return err
+	}
+	if len(r.task.Setup) > 0 {
+		began := time.Now()
+		if err := r.runSetUp(ctx, content, series{name: name, commands: r.task.Setup, network: sandbox.Online, record: record}); err != nil {
+			w.Spoil()
+			return err
+		}
+		if patch == (workspace.Patch{}) {
+			err = w.Sandbox.KeepCaches(ctx)
+		}
+		if err := cmp.Or(err, w.Seal(ctx)); err != nil {
+			return err
+		}
+		r.journal.Log(state.KindStep, fmt.Sprintf("set-up took %v", time.Since(began).Round(time.Millisecond)))
+	}
+	w.MarkInstalled()
+	return nil
+}
+
+func (r *run) runSetUp(ctx context.Context, before *audit.Diff, s series) error {
+	if err := cmp.Or(findPrograms(r.workspace, r.task, s.commands[:1]), r.workspace.Unseal()); err != nil {
+		return err
+	}
+	failed, err := r.runSeries(ctx, s)
 	if err != nil {
 		return err
 	}
 	if failed != nil {
 		return fault.New(fault.SetupFailed, "set-up failed: %s", describe(failed)).
-			WithHint("%s", r.mend(failed, "read its log, mend the cause and run the same command"))
+			WithHint("%s", r.hint(failed, s.network, "read its log, fix the cause and run the same command"))
 	}
 
 	const notIgnored = "add what set-up installs to the repository's .gitignore"
-	after, err := r.workspace.Current(ctx)
+	after, err := r.workspace.AcceptOutput(ctx, before)
 	if fault.Is(err, fault.LimitExceeded) {
 		return fault.New(fault.SetupFailed, "set-up installed files that the repository does not ignore: %v", err).WithHint(notIgnored)
 	} else if err != nil {
 		return err
 	}
-	var modified, installed []string
-	for _, path := range after.Since(before) {
-		if r.workspace.Base.Has(path) {
-			modified = append(modified, path)
-		} else {
-			installed = append(installed, path)
-		}
+	changed := after.Since(before)
+	if tracked := slices.DeleteFunc(slices.Clone(changed), func(path string) bool { return !r.workspace.Base.Has(path) }); len(tracked) > 0 {
+		return fault.New(fault.SetupFailed, "set-up changed repository content: %s", text.Some(tracked)).
+			WithHint("use a command that leaves tracked files alone, such as `npm ci` in place of `npm install`, or move it to before_turn")
 	}
-	switch {
-	case len(modified) > 0:
-		return fault.New(fault.SetupFailed, "set-up changed repository content: %s", some(modified)).
-			WithHint("use a command that leaves tracked files alone, such as `npm ci` in place of `npm install`")
-	case len(installed) > 0:
-		return fault.New(fault.SetupFailed, "set-up installed files that the repository does not ignore: %s", some(installed)).WithHint(notIgnored)
+	if len(changed) > 0 {
+		return fault.New(fault.SetupFailed, "set-up installed files that the repository does not ignore: %s", text.Some(changed)).WithHint(notIgnored)
 	}
 	return nil
-}
-
-// setupBase makes the workspace the base commit with its dependencies installed.
-func (r *run) setupBase(ctx context.Context) error {
-	if err := r.workspace.Reset(ctx); err != nil {
-		return err
-	}
-	if r.record.Turns == 0 && !r.record.Check {
-		return r.setup(ctx, setupPhase, &r.record.Attempt.Setup)
-	}
-	// The attempt keeps the set-up that ran on its patch, unless this one fails.
-	var ran []state.Command
-	err := r.setup(ctx, baseSetupPhase, &ran)
-	if err != nil {
-		r.record.Attempt.Setup = ran
-	}
-	return err
-}
-
-// setupPatched installs the dependencies of the patched workspace. A failure
-// that the base does not share is the patch's, and so a failed verification.
-func (r *run) setupPatched(ctx context.Context) error {
-	attempt := &r.record.Attempt
-	failure := r.setup(ctx, setupPhase, &attempt.Setup)
-	if !fault.Is(failure, fault.SetupFailed) {
-		return failure
-	}
-	if err := r.setupBase(ctx); err != nil {
-		return err
-	}
-	if err := r.restore(ctx); err != nil {
-		return err
-	}
-	attempt.Verification = attempt.Setup
-	return fault.New(fault.VerifyFailed, "%v; it succeeds without the patch", failure).WithHint("read its log and the patch")
 }

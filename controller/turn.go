@@ -1,160 +1,175 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"slices"
-	"sync"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"litectrl/appserver"
+	"litectrl/controller/prompt"
+	"litectrl/controller/workspace"
 	"litectrl/internal/disk"
 	"litectrl/internal/fault"
+	"litectrl/internal/text"
 	"litectrl/state"
+	"litectrl/verify"
 )
 
 // maxFinalMessage bounds the model's closing message, in bytes.
 const maxFinalMessage = 64 << 10
 
-// turn runs one model turn and stores its work. It is the only step that costs
-// tokens, and CODEX_RUNNING is committed before it starts.
+const notRepeated = "the turn is not repeated; to run again, change the task or its id"
+
+// turn runs one model turn. It is the only step that costs tokens, and
+// CODEX_RUNNING is committed before it starts.
 func (r *run) turn(ctx context.Context) error {
-	if err := r.furnish(ctx); err != nil {
+	if err := r.forEdits(ctx); err != nil {
 		return err
 	}
-	prompt, err := r.prompt()
+	if err := r.requireReadyForTurn(ctx); err != nil {
+		return err
+	}
+	before := r.journal.Record()
+	text, err := r.writePrompt(before)
 	if err != nil {
 		return err
 	}
-	untouched, err := r.workspace.Current(ctx)
-	if err != nil {
+	var outcome appserver.Outcome
+	err = r.workspace.Lend(ctx, func() (err error) {
+		defer r.closeWorker()
+		if err := r.worker.startThread(ctx, r.task); err != nil {
+			return err
+		}
+		if err := r.beginTurn(ctx); err != nil {
+			return err
+		}
+		var usage state.Usage
+		outcome, usage = r.converse(ctx, text, before.Usage)
+		if outcome.Refused {
+			return nil
+		}
+		return r.endTurn(outcome, usage)
+	})
+	if err != nil || !outcome.Refused {
 		return err
-	}
-	if err := disk.WriteBytes(r.evidence(fmt.Sprintf("turn-%d/prompt.txt", r.record.Turns+1)), []byte(prompt)); err != nil {
-		return err
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
 	}
 
-	before := r.record
-	if r.record.Turns > 0 {
-		r.record.Earlier = append(slices.Clone(r.record.Earlier), r.record.Attempt)
+	now, err := r.workspace.Current(context.WithoutCancel(ctx))
+	if err != nil || len(now.Since(r.workspace.Content())) > 0 {
+		return r.endTurn(outcome, before.Usage)
 	}
-	r.record.Attempt = state.Attempt{}
-	r.record.Turns++
-	if err := r.advance(state.CodexRunning, "turn %d starts", r.record.Turns); err != nil {
-		return err
-	}
-	r.workspace.Expose()
-	outcome := r.converse(ctx, prompt, before.Usage)
+	err = r.journal.CommitReserved(fmt.Sprintf("turn %d was refused at no cost", before.Turns+1), func(run *state.Run) {
+		run.State, run.Turns, run.Attempt, run.Earlier = before.State, before.Turns, before.Attempt, before.Earlier
+	})
+	return cmp.Or[error](err, outcome.Stop)
+}
 
-	if outcome.Refused {
-		r.dismissWorker()
-		if now, err := r.workspace.Current(context.WithoutCancel(ctx)); err == nil && len(now.Since(untouched)) == 0 {
-			r.record = before
-			if err := r.advance(before.State, "turn %d was refused at no cost", before.Turns+1); err != nil {
-				return err
+// writePrompt returns the prompt of the next turn, and stores it as evidence.
+func (r *run) writePrompt(record state.Run) (string, error) {
+	turn := r.promptTurn(r.workspace, r.sources)
+	turn.TokensLeft -= record.Usage.Total
+	attempt := record.Attempt
+	turn.Failure, turn.Previous = attempt.Repair, attempt.FinalMessage
+	failed := cmp.Or(lastFailed(attempt.AfterTurn), lastFailed(attempt.Verification))
+	if attempt.Patch != "" {
+		start, err := readStart(r.journal.Evidence(attempt.Patch))
+		if err != nil {
+			return "", err
+		}
+		turn.Diff = start
+	} else if attempt.Repair == "" && record.Baseline != nil {
+		turn.Failure, failed = record.Baseline.Failure, lastFailed(record.Baseline.Commands)
+	}
+	if failed != nil {
+		log, _ := os.ReadFile(r.journal.Evidence(failed.Log))
+		output, cut := verify.Abridge(log, prompt.MaxOutput)
+		turn.Output = output
+		if cut {
+			file, err := r.workspace.Sandbox.Share("failure.log", log)
+			if err != nil {
+				return "", err
 			}
-			return outcome.Stop
+			turn.OutputFile = file
 		}
 	}
-	if err := r.endTurn(outcome); err != nil {
-		return err
-	}
-	return r.capture(ctx)
+	text := prompt.Render(turn)
+	return text, disk.WriteBytes(r.journal.Evidence(fmt.Sprintf("turn-%d/prompt.txt", record.Turns+1)), []byte(text))
 }
 
-// furnish gives the model the base with its dependencies, and for a repair the
-// patch so far. Set-up runs before the patch, which may be out of scope.
-func (r *run) furnish(ctx context.Context) error {
-	if r.furnished() {
-		return nil
-	}
-	if err := r.setupBase(ctx); err != nil {
-		return err
-	}
-	if err := r.applyPatch(ctx); err != nil {
-		return err
-	}
-	if err := r.findPrograms(verifyPhase, r.task.Verify); err != nil {
-		return err
-	}
-	if _, err := r.workspace.Current(ctx); err != nil {
-		return err
-	}
-	// A new worker checks the quota again, and sees the caches that set-up has filled.
-	r.dismissWorker()
-	return r.awaitWorker(ctx, true)
+// promptTurn is the prompt of a first turn on the plain base.
+func (j *job) promptTurn(w *workspace.Workspace, sources *prompt.Sources) prompt.Turn {
+	return prompt.Turn{Task: j.task, Sources: sources, Mask: j.secrets().MaskProse, Machine: w.Sandbox.Describe(), TokensLeft: j.task.Limits.TokenBudget}
 }
 
-// furnished reports whether the plain checkout is all that the next turn needs.
-func (r *run) furnished() bool {
-	return len(r.task.Setup) == 0 && r.task.Baseline == "" && r.record.Turns == 0
+// readStart returns enough of a patch file for a prompt.
+func readStart(file string) (string, error) {
+	patch, err := os.Open(file)
+	if err != nil {
+		return "", err
+	}
+	defer patch.Close()
+	start, err := io.ReadAll(io.LimitReader(patch, 2*prompt.MaxDiff))
+	return string(start), err
 }
 
-func (r *run) converse(ctx context.Context, prompt string, spent state.Usage) appserver.Outcome {
-	budget := r.task.Limits.TokenBudget
-	return r.worker.server.RunTurn(ctx, appserver.Turn{
-		Prompt: prompt, Effort: r.task.Model.Effort,
-		OnActivity: func(what string) { r.log(state.KindModel, "the model %s", what) },
-		OnRetry:    func(what string) { r.log(state.KindNote, "Codex tries again: %s", what) },
-		OnDeclined: r.declined,
+func (r *run) beginTurn(ctx context.Context) error {
+	if err := cmp.Or(context.Cause(ctx), r.journal.Reserve()); err != nil {
+		return err
+	}
+	return r.journal.Commit(state.KindState, fmt.Sprintf("turn %d starts", r.journal.Record().Turns+1), func(run *state.Run) {
+		if run.Attempt.Failure != nil {
+			run.Earlier = append(slices.Clip(run.Earlier), run.Attempt)
+		}
+		run.State, run.Turns, run.Attempt = state.CodexRunning, run.Turns+1, state.Attempt{}
+		run.CodexVersion, run.Model = r.worker.Server.Version, r.worker.Admission.Model
+	})
+}
+
+// converse follows the turn to its end, and returns the run's usage then.
+func (r *run) converse(ctx context.Context, text string, spent state.Usage) (appserver.Outcome, state.Usage) {
+	budget, total := r.task.Limits.TokenBudget, spent
+	choice, _ := modelChoices(r.task, r.journal.Record().Turns-1)
+	outcome := r.worker.Server.RunTurn(ctx, appserver.Turn{
+		Prompt: text, Effort: choice.Effort,
+		OnActivity: func(what string) { r.journal.Log(state.KindModel, "the model "+what) },
+		OnRetry:    func(what string) { r.journal.Log(state.KindNote, "Codex tries again: "+what) },
+		OnDeclined: r.logDeclined,
 		OnUsage: func(usage appserver.Usage) error {
-			total := spent.Plus(state.Usage(usage))
-			r.record.Usage = total
-			// A failure here is no reason to waste the turn; its end is saved again.
-			_ = r.save(state.KindUsage, "%s of %s tokens", humanize.Comma(total.Total), humanize.Comma(budget))
-			if r.record.Usage = total; total.Total > budget {
+			total = spent.Plus(state.Usage(usage))
+			// A failure here is no reason to waste the turn; its end records the usage again.
+			_ = r.journal.Commit(state.KindUsage, fmt.Sprintf("%s of %s tokens", humanize.Comma(total.Total), humanize.Comma(budget)), func(run *state.Run) { run.Usage = total })
+			if total.Total > budget {
 				return fault.New(fault.TokenBudgetExceeded, "the run used %d tokens, above its budget of %d", total.Total, budget).
 					WithHint("raise limits.token_budget, or narrow the task")
 			}
 			return nil
 		},
 	})
+	return outcome, total
 }
 
-// endTurn records how the turn ended while Codex shuts down, so that a crash
-// from here on leaves nothing uncertain.
-func (r *run) endTurn(outcome appserver.Outcome) error {
-	var closing sync.WaitGroup
-	closing.Go(r.dismissWorker)
-	defer closing.Wait()
-
-	attempt := &r.record.Attempt
-	attempt.FinalMessage = clip(r.mask(outcome.FinalMessage), maxFinalMessage)
-	if attempt.Completed = outcome.Stop == nil; !attempt.Completed {
-		attempt.Failure = r.masked(outcome.Stop)
-		if attempt.Failure.Retryable {
-			attempt.Failure.Retryable, attempt.Failure.Hint = false, "the turn is not repeated; to run again, change the task or its id"
-			if attempt.Failure.Reason != fault.Cancelled {
-				attempt.Failure.Reason = fault.TurnFailed
-			}
+// endTurn records how the turn ended, so that a crash from here on leaves nothing uncertain.
+func (r *run) endTurn(outcome appserver.Outcome, usage state.Usage) error {
+	attempt := state.Attempt{Completed: outcome.Stop == nil, FinalMessage: text.Clip(r.secrets().Mask(outcome.FinalMessage), maxFinalMessage)}
+	switch {
+	case outcome.Stop != nil:
+		failure := r.masked(outcome.Stop)
+		if failure.Retryable && failure.Reason != fault.Cancelled {
+			failure.Reason = fault.TurnFailed
 		}
-	}
-	return r.save(state.KindStep, "turn %d ended", r.record.Turns)
-}
-
-// recoverTurn deals with a run found in CODEX_RUNNING. It never starts a turn.
-func (r *run) recoverTurn(ctx context.Context) error {
-	attempt := &r.record.Attempt
-	if !attempt.Completed && attempt.Failure == nil {
-		attempt.Failure = uncertain("litectrl died during turn %d, whose outcome and cost are unknown", r.record.Turns)
-	}
-	if err := r.attach(ctx); err != nil {
-		return err
-	}
-	if !r.workspace.Loaded() {
-		if attempt.Failure == nil {
-			attempt.Failure = uncertain("the workspace was lost before the work of turn %d was saved", r.record.Turns)
+		if failure.Retryable {
+			failure.Retryable, failure.Hint = false, notRepeated
 		}
-		r.Release = true // there is nothing in it to keep
-		return attempt.Failure
+		attempt.Failure = failure
+	case strings.HasPrefix(strings.TrimLeft(attempt.FinalMessage, " \t\r\n*#"), prompt.Blocked):
+		attempt.Failure = fault.New(fault.TaskBlocked, "the model says that it cannot do the task").
+			WithHint("read final_message, then change the task; --from %s keeps the work so far", r.runID)
 	}
-	return r.capture(ctx)
-}
-
-func uncertain(format string, args ...any) *fault.Error {
-	return fault.New(fault.RunUncertain, format, args...).WithHint("the turn is not repeated; to run again, change the task or its id")
+	return r.journal.CommitReserved(fmt.Sprintf("turn %d ended", r.journal.Record().Turns), func(run *state.Run) { run.Attempt, run.Usage = attempt, usage })
 }

@@ -43,7 +43,7 @@ func TestFormat1StaysReadable(t *testing.T) {
 	require.JSONEq(t, string(golden), string(read))
 
 	// A run that was waiting can go on.
-	id, err := store.Find("waiting")
+	id, err := store.Find("waiting", nil)
 	require.NoError(t, err)
 	run, err := store.Load(id)
 	require.NoError(t, err)

@@ -25,14 +25,14 @@ func TestFind(t *testing.T) {
 		"a task's newest run":       {"uploads", "ab01"},
 		"a unique prefix":           {"abf", "abff"},
 	} {
-		id, err := store.Find(c.name)
+		id, err := store.Find(c.name, nil)
 		require.NoError(t, err, why)
 		require.Equal(t, c.id, id, why)
 	}
 	for name, message := range map[string]string{
 		"ab": "more than one run id", "": "no run or task", "upload": "no run or task", "c%": "no run or task", "ab011": "no run or task",
 	} {
-		_, err := store.Find(name)
+		_, err := store.Find(name, nil)
 		require.ErrorContains(t, err, message, name)
 		require.Equal(t, fault.InvalidUsage, fault.From(err).Reason)
 	}

@@ -22,14 +22,15 @@ const (
 )
 
 // transitions lists where a run may go from each state, besides staying.
-// CODEX_RUNNING leads back when the provider refuses the first request, and
-// PREPARED leads to CODEX_COMPLETE when a patch is checked without a turn.
+// CODEX_RUNNING leads back when the provider refuses the first request. PREPARED
+// leads to VERIFY_RUNNING when a patch is judged without a turn, and back if
+// that patch is dropped.
 var transitions = map[State][]State{
 	Created:       {Prepared, Stopped},
-	Prepared:      {CodexRunning, CodexComplete, Stopped},
+	Prepared:      {CodexRunning, VerifyRunning, Stopped},
 	CodexRunning:  {CodexComplete, Prepared, VerifyRunning, Stopped},
 	CodexComplete: {VerifyRunning, CodexRunning, Stopped},
-	VerifyRunning: {Ready, CodexRunning, Stopped},
+	VerifyRunning: {Ready, CodexRunning, Prepared, Stopped},
 }
 
 // Final reports whether the run has its verdict.
@@ -55,12 +56,25 @@ type Run struct {
 	// Flags are the machine's settings, for the commands that hints suggest.
 	Flags           []string `json:"flags,omitempty"`
 	ExternalSandbox bool     `json:"external_sandbox,omitempty"`
-	CodexVersion    string   `json:"codex_version,omitempty"`
-	Model           string   `json:"model,omitempty"`
+	// Sandbox is the task's sandbox level, with the default that held when the run began.
+	Sandbox      string `json:"sandbox,omitempty"`
+	CodexVersion string `json:"codex_version,omitempty"`
+	Model        string `json:"model,omitempty"`
+	Effort       string `json:"effort,omitempty"`
+	ServiceTier  string `json:"service_tier,omitempty"`
 
+	// Baseline is set once the baseline has run.
 	Baseline *Baseline `json:"baseline,omitempty"`
-	Turns    int       `json:"turns"`
-	Usage    Usage     `json:"usage"`
+	// MayReuse is set until the run has looked for an earlier READY patch of its task.
+	MayReuse bool `json:"may_reuse,omitempty"`
+	// Start is the patch that the run starts from, if any.
+	Start *Start `json:"start,omitempty"`
+	// BeforeTurn lists the before_turn commands that ran, and BeforeTurnDone is set once their changes are stored.
+	BeforeTurn     []Command `json:"before_turn,omitempty"`
+	BeforeTurnDone bool      `json:"before_turn_done,omitempty"`
+
+	Turns int   `json:"turns"`
+	Usage Usage `json:"usage"`
 	// Attempt is the current attempt, and Earlier those that were repaired.
 	Attempt Attempt   `json:"attempt"`
 	Earlier []Attempt `json:"earlier,omitempty"`
@@ -68,7 +82,29 @@ type Run struct {
 	Stop *fault.Error `json:"stop,omitempty"`
 }
 
-// Attempt is one turn and the judgement of its work.
+// LastPatch returns the newest attempt that has a patch. A turn that left none
+// may have been the repair of one.
+func (r *Run) LastPatch() Attempt {
+	if r.Attempt.Patch == "" && len(r.Earlier) > 0 {
+		return r.Earlier[len(r.Earlier)-1]
+	}
+	return r.Attempt
+}
+
+// Start is a patch that no turn of this run made.
+type Start struct {
+	// RunID is the run that made it, or "" for a patch file given to a check.
+	RunID string `json:"run_id,omitempty"`
+	// Patch is "" if the base has all of its changes already.
+	Patch       string `json:"patch,omitempty"`
+	PatchSHA256 string `json:"patch_sha256,omitempty"`
+	// Applied is set once it has become the attempt's patch.
+	Applied bool `json:"applied,omitempty"`
+	// Reused is set for an earlier READY patch, which is dropped if it fails.
+	Reused bool `json:"reused,omitempty"`
+}
+
+// Attempt is one turn, or the work before the first, and its judgement.
 type Attempt struct {
 	// Completed is set once the turn is known to have ended well.
 	Completed      bool        `json:"completed,omitempty"`
@@ -79,7 +115,15 @@ type Attempt struct {
 	DiscardedPaths []string    `json:"discarded_paths,omitempty"`
 	Violations     []Violation `json:"violations,omitempty"`
 	Setup          []Command   `json:"setup,omitempty"`
+	AfterTurn      []Command   `json:"after_turn,omitempty"`
 	Verification   []Command   `json:"verification,omitempty"`
+	// Regression is verify on the base plus only the patch's regression tests.
+	Regression []Command `json:"regression,omitempty"`
+	// These are set as the steps of the judgement pass, in this order.
+	AfterTurnDone bool `json:"after_turn_done,omitempty"`
+	Audited       bool `json:"audited,omitempty"`
+	Verified      bool `json:"verified,omitempty"`
+	Proven        bool `json:"proven,omitempty"`
 	// Failure is why the attempt did not succeed. With Repair it is the
 	// decision to try again.
 	Failure *fault.Error `json:"failure,omitempty"`
@@ -90,7 +134,7 @@ type Attempt struct {
 // Baseline is the outcome of verify on the untouched base.
 type Baseline struct {
 	Commands []Command `json:"commands"`
-	// Failure is the output that the prompt gets under "must_fail".
+	// Failure says which command failed under "must_fail".
 	Failure string `json:"failure,omitempty"`
 }
 
@@ -98,9 +142,11 @@ type Baseline struct {
 type Violation struct {
 	Path string `json:"path"`
 	Why  string `json:"why"`
+	// By says who made the change: "model", "before_turn", "after_turn", "verify" or "patch".
+	By string `json:"by,omitempty"`
 }
 
-// Command is a set-up or verification command that ran.
+// Command is one of the task's commands that ran.
 type Command struct {
 	Argv       []string `json:"argv"`
 	ExitCode   int      `json:"exit_code"`
@@ -115,7 +161,7 @@ type Usage struct {
 	CachedInput int64 `json:"cached_input_tokens"`
 	Output      int64 `json:"output_tokens"`
 	// Estimated is the part of Total that the provider did not report.
-	Estimated int64 `json:"estimated_tokens,omitempty"`
+	Estimated int64 `json:"estimated_tokens"`
 }
 
 // Plus returns the sum of two usages.
@@ -125,13 +171,18 @@ func (u Usage) Plus(v Usage) Usage {
 
 // Event is one entry of a run's append-only history.
 type Event struct {
-	Seq     int       `json:"seq"`
-	Time    time.Time `json:"time"`
-	Kind    Kind      `json:"kind"`
-	State   State     `json:"state"`
-	Message string    `json:"message"`
+	Seq   int       `json:"seq"`
+	Time  time.Time `json:"time"`
+	Kind  Kind      `json:"kind"`
+	State State     `json:"state"`
+	// Step names the step of the run that was under way.
+	Step    string `json:"step,omitempty"`
+	Message string `json:"message"`
 	// Tokens is the run's total at that time.
 	Tokens int64 `json:"tokens"`
+	// ExitCode and DurationMS are set when a command has ended.
+	ExitCode   *int   `json:"exit_code,omitempty"`
+	DurationMS *int64 `json:"duration_ms,omitempty"`
 }
 
 // Kind says what an event is about.
@@ -141,7 +192,7 @@ type Kind string
 const (
 	KindState    Kind = "state"    // the run entered a state
 	KindStep     Kind = "step"     // a step began within a state
-	KindCommand  Kind = "command"  // a set-up or verification command ended
+	KindCommand  Kind = "command"  // one of the task's commands ended
 	KindModel    Kind = "model"    // the model ran a command or edited a file
 	KindUsage    Kind = "usage"    // the token count rose
 	KindDeclined Kind = "declined" // a request from Codex was declined
@@ -161,6 +212,8 @@ type Summary struct {
 	Tokens  int64
 	Changed int
 	Home    string
+	Repo    string
+	Check   bool
 	Created time.Time
 	Updated time.Time
 }

@@ -53,7 +53,16 @@ var migrations = [...]string{`
 		PRIMARY KEY (run_id, seq)
 	) STRICT, WITHOUT ROWID;
 	CREATE TRIGGER events_stay BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
-	CREATE TRIGGER events_last BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;`,
+	CREATE TRIGGER events_last BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;`, `
+	ALTER TABLE runs ADD COLUMN repo TEXT NOT NULL DEFAULT '';
+	ALTER TABLE runs ADD COLUMN git_dir TEXT NOT NULL DEFAULT '';
+	ALTER TABLE runs ADD COLUMN is_check INTEGER NOT NULL DEFAULT 0;
+	UPDATE runs SET repo = record ->> 'repo', git_dir = record ->> 'git_dir', is_check = coalesce(record ->> 'check', 0)
+		FROM records WHERE run_id = id;
+	UPDATE records SET record = json_set(record, '$.sandbox', coalesce(record ->> '$.task.sandbox', 'guarded'));
+	ALTER TABLE events ADD COLUMN step TEXT NOT NULL DEFAULT '';
+	ALTER TABLE events ADD COLUMN exit_code INTEGER;
+	ALTER TABLE events ADD COLUMN duration_ms INTEGER;`,
 }
 
 // Format is the state format that this build writes.
@@ -96,7 +105,8 @@ func (s *Store) open() error {
 	if err := file.Close(); err != nil {
 		return err
 	}
-	dsn := url.URL{Scheme: "file", Path: s.path, RawQuery: fmt.Sprintf("_txlock=immediate&_pragma=busy_timeout(%d)", busyTimeout.Milliseconds())}
+	// Without fullfsync, a commit on macOS stops at the drive's cache.
+	dsn := url.URL{Scheme: "file", Path: s.path, RawQuery: fmt.Sprintf("_txlock=immediate&_pragma=busy_timeout(%d)&_pragma=fullfsync(1)", busyTimeout.Milliseconds())}
 	if s.db, err = sql.Open("sqlite", dsn.String()); err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func TestPathIsNoURL(t *testing.T) {
 	require.Len(t, beside, 1)
 	moved := newPath(t)
 	require.NoError(t, os.Rename(path, moved))
-	id, err := open(t, moved).Find("aa")
+	id, err := open(t, moved).Find("aa", nil)
 	require.NoError(t, err)
 	require.Equal(t, "aa", id)
 }

@@ -6,21 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"litectrl/internal/fault"
 )
 
-// Save stores the record and appends an event in one transaction, and returns
-// the event. It refuses a state that the stored one does not lead to.
-// All but a rise in usage, which is frequent, is synced before Save returns.
-func (s *Store) Save(run *Run, kind Kind, message string) (Event, error) {
-	event := newEvent(run, kind, message)
-	if run.Updated = event.Time; run.Created.IsZero() {
+// save stores the record and appends the event in one transaction. It refuses a
+// state that the stored one does not lead to. It is synced before it returns,
+// except for a rise in usage or a command's end, on which no side effect rests.
+func (s *Store) save(run *Run, event *Event) error {
+	run.Updated = event.Time
+	if run.Created.IsZero() {
 		run.Created = event.Time
 	}
 	level := durable
-	if kind == KindUsage {
+	if event.Kind == KindUsage || event.Kind == KindCommand {
 		level = quick
 	}
 	err := s.transact(level, func(tx *sql.Tx) error {
@@ -34,21 +33,14 @@ func (s *Store) Save(run *Run, kind Kind, message string) (Event, error) {
 		if err := putRun(tx, run); err != nil {
 			return err
 		}
-		return putEvent(tx, run.ID, &event)
+		return putEvent(tx, run.ID, event)
 	})
-	return event, s.unusable(err)
+	return s.unusable(err)
 }
 
-// Log appends an event and leaves the record as it is stored.
-func (s *Store) Log(run *Run, kind Kind, message string) (Event, error) {
-	event := newEvent(run, kind, message)
-	err := s.transact(quick, func(tx *sql.Tx) error { return putEvent(tx, run.ID, &event) })
-	return event, s.unusable(err)
-}
-
-func newEvent(run *Run, kind Kind, message string) Event {
-	now := time.Now().UTC().Truncate(time.Microsecond)
-	return Event{Time: now, Kind: kind, State: run.State, Message: message, Tokens: run.Usage.Total}
+// log appends an event and leaves the record as it is stored.
+func (s *Store) log(runID string, event *Event) error {
+	return s.unusable(s.transact(quick, func(tx *sql.Tx) error { return putEvent(tx, runID, event) }))
 }
 
 func putRun(tx *sql.Tx, run *Run) error {
@@ -60,9 +52,9 @@ func putRun(tx *sql.Tx, run *Run) error {
 	if run.Stop != nil {
 		reason = run.Stop.Reason
 	}
-	_, err = tx.Exec("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	_, err = tx.Exec("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		run.ID, run.TaskID, run.BaseSHA, run.State, reason, run.Turns, run.Usage.Total,
-		len(run.Attempt.ChangedPaths), run.Home, run.Created.UnixMicro(), run.Updated.UnixMicro())
+		len(run.Attempt.ChangedPaths), run.Home, run.Created.UnixMicro(), run.Updated.UnixMicro(), run.Repo, run.GitDir, run.Check)
 	if err != nil {
 		return err
 	}
@@ -72,6 +64,6 @@ func putRun(tx *sql.Tx, run *Run) error {
 
 func putEvent(tx *sql.Tx, runID string, event *Event) error {
 	return tx.QueryRow(`INSERT INTO events
-		VALUES (?1, (SELECT coalesce(max(seq), 0) + 1 FROM events WHERE run_id = ?1), ?2, ?3, ?4, ?5, ?6) RETURNING seq`,
-		runID, event.Time.UnixMicro(), event.Kind, event.State, event.Message, event.Tokens).Scan(&event.Seq)
+		VALUES (?1, (SELECT coalesce(max(seq), 0) + 1 FROM events WHERE run_id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) RETURNING seq`,
+		runID, event.Time.UnixMicro(), event.Kind, event.State, event.Message, event.Tokens, event.Step, event.ExitCode, event.DurationMS).Scan(&event.Seq)
 }

@@ -14,10 +14,10 @@ func TestOnlyLegalTransitionsAreStored(t *testing.T) {
 	straight := []state.State{state.Created, state.Prepared, state.CodexRunning, state.CodexComplete, state.VerifyRunning, state.Ready}
 	legal := map[state.State][]state.State{
 		state.Created:       {state.Prepared, state.Stopped},
-		state.Prepared:      {state.CodexRunning, state.CodexComplete, state.Stopped},
+		state.Prepared:      {state.CodexRunning, state.VerifyRunning, state.Stopped},
 		state.CodexRunning:  {state.CodexComplete, state.Prepared, state.VerifyRunning, state.Stopped},
 		state.CodexComplete: {state.VerifyRunning, state.CodexRunning, state.Stopped},
-		state.VerifyRunning: {state.Ready, state.CodexRunning, state.Stopped},
+		state.VerifyRunning: {state.Ready, state.CodexRunning, state.Prepared, state.Stopped},
 		state.Ready:         nil,
 		state.Stopped:       nil,
 	}

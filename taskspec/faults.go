@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"litectrl/internal/fault"
+	"litectrl/internal/text"
 )
 
 // maxFaults keeps the report on a generated or hostile file readable.
@@ -14,7 +15,7 @@ const maxFaults = 50
 // Faults collects what is wrong with a task, a line for each fault.
 type Faults []string
 
-// Add notes a fault of a field. The text says what is wrong and how to mend it.
+// Add notes a fault of a field. The text says what is wrong and how to fix it.
 func (f *Faults) Add(field, format string, args ...any) {
 	*f = append(*f, field+": "+fmt.Sprintf(format, args...))
 }
@@ -35,9 +36,4 @@ func (f *Faults) Err() error {
 // Item names the i-th item of a list field.
 func Item(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }
 
-func clip(text string) string {
-	if len(text) > 100 {
-		return strings.ToValidUTF8(text[:100], "") + "…"
-	}
-	return text
-}
+func clip(value string) string { return text.Clip(value, 100) }

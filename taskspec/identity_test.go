@@ -52,7 +52,7 @@ func TestSpellingIsNoPartOfTheIdentity(t *testing.T) {
 		"1e3":       edited(t, "1000", "1e3"),
 		"2.50":      edited(t, "2.5", "2.50"),
 	} {
-		require.Equal(t, pinnedID, load(t, text).RunID(), name)
+		require.Equal(t, pinnedID, load(t, text).RunID(""), name)
 	}
 }
 
@@ -62,7 +62,7 @@ func TestBaseFlagGivesTheRunOfThatCommit(t *testing.T) {
 		task, err := taskspec.Load(strings.NewReader(text), sha)
 		require.NoError(t, err)
 		require.Equal(t, sha, task.BaseSHA)
-		require.Equal(t, pinnedID, task.RunID())
+		require.Equal(t, pinnedID, task.RunID(""))
 	}
 }
 
@@ -72,7 +72,7 @@ func TestContentDecidesTheIdentity(t *testing.T) {
 		"pinned": "other", "Keep": "keep", sha: strings.Repeat("f", 40), "1000": "1001", `"src/**", "a"`: `"a", "src/**"`,
 		`"verify"`: `"sandbox": "guarded", "verify"`,
 	} {
-		require.NotEqual(t, pinnedID, load(t, edited(t, from, to)).RunID(), to)
+		require.NotEqual(t, pinnedID, load(t, edited(t, from, to)).RunID(""), to)
 	}
 }
 

@@ -38,7 +38,7 @@ func (p Pattern) Match(path string) bool {
 	return doublestar.MatchUnvalidated(glob, path)
 }
 
-// Fault says why the pattern is invalid and how to mend it, or returns "".
+// Fault says why the pattern is invalid and how to fix it, or returns "".
 func (p Pattern) Fault() string {
 	text := string(p)
 	if dir := strings.TrimRight(text, "/"); dir != text && pathFault(dir) == "" {

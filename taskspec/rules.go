@@ -26,12 +26,15 @@ func (t *Task) checkRules(faults *Faults) {
 			faults.Add(Item("context_paths", i), "%q %s", clip(path), why)
 		}
 	}
-	for field, commands := range map[string][][]string{"setup": t.Setup, "verify": t.Verify} {
+	for field, commands := range t.Commands() {
 		for i, argv := range commands {
 			if why := argvFault(argv); why != "" && !mistyped[Item(field, i)] {
 				faults.Add(Item(field, i), "%s", why)
 			}
 		}
+	}
+	if len(t.RegressionTests) > 0 && t.Baseline == MustFail {
+		faults.Add("regression_tests", `needs a base on which verify passes; remove "baseline": "must_fail", or remove regression_tests if the failing test exists`)
 	}
 	if limits := t.Limits; limits.MaxTurns > 0 && limits.MaxTurns <= limits.MaxRepairs {
 		faults.Add("limits.max_turns", "%d is less than 1 + max_repairs; raise it to %d or leave it out", limits.MaxTurns, limits.MaxRepairs+1)
@@ -40,7 +43,12 @@ func (t *Task) checkRules(faults *Faults) {
 
 // Patterns returns the task's path patterns by field.
 func (t *Task) Patterns() map[string][]Pattern {
-	return map[string][]Pattern{"write_paths": t.WritePaths, "protect_paths": t.ProtectPaths}
+	return map[string][]Pattern{"write_paths": t.WritePaths, "protect_paths": t.ProtectPaths, "regression_tests": t.RegressionTests}
+}
+
+// Commands returns the task's commands by field.
+func (t *Task) Commands() map[string][][]string {
+	return map[string][][]string{"setup": t.Setup, "before_turn": t.BeforeTurn, "after_turn": t.AfterTurn, "verify": t.Verify}
 }
 
 func argvFault(argv []string) string {

@@ -57,7 +57,7 @@ func TestEachMistakeGivesOneFaultWithItsMend(t *testing.T) {
 		{"setup", `["npm ci"]`, `setup[0]: "npm ci" is a shell string`, `[["npm","ci"]]`},
 		{"setup", `[["npm ci"]]`, "setup[0]: the first word holds a space", "an item of its own"},
 		{"baseline", `"fail"`, `baseline: "fail" is not allowed`, `"must_fail" or "must_pass"`},
-		{"sandbox", "false", "sandbox: false is not allowed", `"strict" or "off"`},
+		{"sandbox", "false", "sandbox: false is not allowed", `"strict" (the default)`},
 		{"pass_env", `["A=b"]`, `pass_env[0]: "A=b" is not allowed`, "Names of"},
 		{"allow_paths", `{"read": ["cache"]}`, `allow_paths.read[0]: "cache" is not allowed`, "starting with / or ~/"},
 		{"allow_paths", `{"write": ["~user"]}`, `allow_paths.write[0]: "~user" is not allowed`, "starting with / or ~/"},

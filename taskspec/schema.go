@@ -46,7 +46,7 @@ func checkSchema(document any, faults *Faults) error {
 	return nil
 }
 
-// explain words one validation error. The mend is the field's description,
+// explain words one validation error. The fix is the field's description,
 // except for the mistakes that people make most, which get their own.
 func explain(invalid *jsonschema.ValidationError, root *jsonschema.Schema, document any, faults *Faults) {
 	for _, cause := range invalid.Causes {
@@ -74,7 +74,7 @@ func explain(invalid *jsonschema.ValidationError, root *jsonschema.Schema, docum
 			faults.Add("task", "must be a JSON object; `litectrl init` writes one")
 		case field == "base_sha" && isText:
 			faults.Add(field, "%q %s", clip(text), explainSHA(text))
-		case isText && wrongType && (schema == root.Properties["verify"] || schema == root.Properties["setup"]):
+		case isText && wrongType && isCommandList(invalid.InstanceLocation[0]):
 			list := invalid.InstanceLocation[0]
 			if _, _, items := locate([]string{list}, root, document); isOneCommand(items) {
 				words, _ := json.Marshal(items)
@@ -86,6 +86,11 @@ func explain(invalid *jsonschema.ValidationError, root *jsonschema.Schema, docum
 			faults.Add(field, "%s. %s", describe(broken, value), schema.Description)
 		}
 	}
+}
+
+func isCommandList(field string) bool {
+	_, ok := new(Task).Commands()[field]
+	return ok
 }
 
 // isOneCommand tells ["go", "test"] from a list of shell strings, whose first has a space.

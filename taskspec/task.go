@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"io"
+	"slices"
 	"time"
 
 	"litectrl/internal/fault"
@@ -15,33 +16,38 @@ import (
 // MaxSize is the largest task file, in bytes.
 const MaxSize = 1 << 20
 
-// The values of "baseline", "sandbox" and "model.instructions" that code tells apart.
+// The values of "baseline", "sandbox", "turn" and "model.instructions" that code tells apart.
 const (
 	MustFail = "must_fail"
 	MustPass = "must_pass"
 	Guarded  = "guarded"
 	Strict   = "strict"
 	Off      = "off"
+	IfNeeded = "if_needed"
 	Lean     = "lean"
 )
 
 // Task is a valid task, with its defaults filled in.
 type Task struct {
-	Version      int        `json:"version"`
-	TaskID       string     `json:"task_id"`
-	Goal         string     `json:"goal"`
-	BaseSHA      string     `json:"base_sha"`
-	WritePaths   []Pattern  `json:"write_paths"`
-	ProtectPaths []Pattern  `json:"protect_paths,omitempty"`
-	ContextPaths []string   `json:"context_paths,omitempty"`
-	Setup        [][]string `json:"setup,omitempty"`
-	Verify       [][]string `json:"verify"`
-	Baseline     string     `json:"baseline,omitempty"`
-	Sandbox      string     `json:"sandbox,omitempty"`
-	PassEnv      []string   `json:"pass_env,omitempty"`
-	AllowPaths   AllowPaths `json:"allow_paths,omitzero"`
-	Model        Model      `json:"model,omitzero"`
-	Limits       Limits     `json:"limits"`
+	Version         int        `json:"version"`
+	TaskID          string     `json:"task_id"`
+	Goal            string     `json:"goal"`
+	BaseSHA         string     `json:"base_sha"`
+	WritePaths      []Pattern  `json:"write_paths"`
+	ProtectPaths    []Pattern  `json:"protect_paths,omitempty"`
+	ContextPaths    []string   `json:"context_paths,omitempty"`
+	Setup           [][]string `json:"setup,omitempty"`
+	BeforeTurn      [][]string `json:"before_turn,omitempty"`
+	Turn            string     `json:"turn,omitempty"`
+	AfterTurn       [][]string `json:"after_turn,omitempty"`
+	Verify          [][]string `json:"verify"`
+	RegressionTests []Pattern  `json:"regression_tests,omitempty"`
+	Baseline        string     `json:"baseline,omitempty"`
+	Sandbox         string     `json:"sandbox,omitempty"`
+	PassEnv         []string   `json:"pass_env,omitempty"`
+	AllowPaths      AllowPaths `json:"allow_paths,omitzero"`
+	Model           Model      `json:"model,omitzero"`
+	Limits          Limits     `json:"limits"`
 
 	// Canonical is the task as written, without defaults or "$schema", in one
 	// fixed spelling. It is itself a task file, and it decides the run's id.
@@ -56,9 +62,18 @@ type AllowPaths struct {
 
 // Model chooses the model. An empty field leaves the choice to Codex.
 type Model struct {
-	ID           string `json:"id,omitempty"`
-	Effort       string `json:"effort,omitempty"`
-	Instructions string `json:"instructions,omitempty"`
+	ID           string      `json:"id,omitempty"`
+	Effort       string      `json:"effort,omitempty"`
+	Instructions string      `json:"instructions,omitempty"`
+	ServiceTier  string      `json:"service_tier,omitempty"`
+	MayVerify    bool        `json:"may_verify,omitempty"`
+	Repair       RepairModel `json:"repair,omitzero"`
+}
+
+// RepairModel chooses the model of repair turns. Without an id it is the first turn's.
+type RepairModel struct {
+	ID     string `json:"id,omitempty"`
+	Effort string `json:"effort,omitempty"`
 }
 
 // Limits bounds what a run spends.
@@ -78,15 +93,41 @@ func (l Limits) Runtime() time.Duration {
 	return time.Duration(l.MaxRuntimeMinutes * float64(time.Minute))
 }
 
-// RunID is the id of the task's run.
-func (t *Task) RunID() string {
-	sum := sha256.Sum256(t.Canonical)
+// RunID is the id of the task's run. StartDigest is the digest of the patch that
+// the run starts from, or "".
+func (t *Task) RunID(startDigest string) string {
+	sum := sha256.Sum256(append(slices.Clip(t.Canonical), startDigest...))
 	return hex.EncodeToString(sum[:8])
+}
+
+// Decode reads a task that was stored with a run. It does not validate, so a
+// rule that was added since cannot make an old run unreadable.
+func Decode(canonical []byte) (*Task, error) {
+	task := &Task{Sandbox: Strict, Limits: DefaultLimits(), Canonical: canonical}
+	err := json.Unmarshal(canonical, task)
+	if len(task.RegressionTests) > 0 && task.Baseline == "" {
+		task.Baseline = MustPass
+	}
+	return task, err
+}
+
+// With returns a canonical task in which a field has another text.
+func With(canonical []byte, field, value string) []byte {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(canonical, &fields) != nil {
+		return canonical
+	}
+	fields[field], _ = json.Marshal(value)
+	changed, _ := json.Marshal(fields)
+	return changed
 }
 
 // Load reads and validates a task, reporting all of its faults together. A
 // base other than "" replaces base_sha.
-func Load(r io.Reader, base string) (*Task, error) {
+func Load(r io.Reader, base string) (*Task, error) { return LoadWithDefault(r, base, "") }
+
+// LoadWithDefault is Load with a commit for a task that has no base_sha and is given no base.
+func LoadWithDefault(r io.Reader, base, defaultBase string) (*Task, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if err != nil {
 		return nil, fault.New(fault.InvalidUsage, "read the task: %v", err).WithHint("give --task a JSON file, or - for standard input")
@@ -101,9 +142,14 @@ func Load(r io.Reader, base string) (*Task, error) {
 	}
 	if object, ok := document.(map[string]any); ok {
 		delete(object, "$schema")
-		if base != "" {
+		_, pinned := object["base_sha"]
+		switch {
+		case base != "":
 			object["base_sha"] = base
-		} else if _, ok := object["base_sha"]; !ok {
+		case pinned:
+		case defaultBase != "":
+			object["base_sha"] = defaultBase
+		default:
 			faults.Add("base_sha", "is missing; put the output of `git rev-parse HEAD` here, or pass --base REV")
 		}
 	}
@@ -111,13 +157,14 @@ func Load(r io.Reader, base string) (*Task, error) {
 		return nil, err
 	}
 
-	task := &Task{Sandbox: Guarded, Limits: DefaultLimits()}
 	// Maps are written in key order, and 1.0 and 1e3 as the integers they are.
-	if task.Canonical, err = json.Marshal(document); err != nil {
+	canonical, err := json.Marshal(document)
+	if err != nil {
 		return nil, err
 	}
 	// The schema has reported each value that does not fit; the rest is decoded.
-	if err := json.Unmarshal(task.Canonical, task); err != nil && len(faults) == 0 {
+	task, err := Decode(canonical)
+	if err != nil && len(faults) == 0 {
 		return nil, err
 	}
 	task.checkRules(&faults)

@@ -81,7 +81,7 @@ func TestDefaults(t *testing.T) {
 	for _, limits := range []string{"", "{}", `{"max_repairs": 0}`} {
 		task := load(t, taskWith(fields{"limits": limits}))
 		require.Equal(t, taskspec.Limits{TokenBudget: 1_000_000, MaxRuntimeMinutes: 30}, task.Limits)
-		require.Equal(t, taskspec.Guarded, task.Sandbox)
+		require.Equal(t, "strict", task.Sandbox)
 	}
 }
 

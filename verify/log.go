@@ -52,3 +52,22 @@ func Excerpt(log string, size int) string {
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
+
+// Abridge returns a log of at most about size bytes: all of it, or else its start
+// and its end, in whole lines where it can, around a line that says what was cut.
+func Abridge(log []byte, size int) (text string, cut bool) {
+	text = strings.TrimRight(string(log), "\n")
+	if len(text) <= size {
+		return strings.ToValidUTF8(text, "\uFFFD"), false
+	}
+	head, tail := text[:size/2], text[len(text)-size/2:]
+	if end := strings.LastIndexByte(head, '\n'); end >= 0 {
+		head = head[:end]
+	}
+	if _, lines, ok := strings.Cut(tail, "\n"); ok {
+		tail = lines
+	}
+	middle := strings.Trim(text[len(head):len(text)-len(tail)], "\n")
+	note := fmt.Sprintf("\n[%d lines, %d bytes, are cut here]\n", strings.Count(middle, "\n")+1, len(middle))
+	return strings.ToValidUTF8(head+note+tail, "\uFFFD"), true
+}

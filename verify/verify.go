@@ -25,6 +25,8 @@ type Runner struct {
 	Env []string
 	// Sandbox is the argv that confines what follows it, or nil.
 	Sandbox []string
+	// Launch, if set, runs the process in place of proc.Run.
+	Launch  func(context.Context, proc.Spec) error
 	Secrets *secret.Set
 }
 
@@ -40,6 +42,10 @@ type Result struct {
 // command gave no verdict; if ctx ended, the log is still written.
 func (r Runner) Run(ctx context.Context, argv []string, log string) (Result, error) {
 	result := Result{ExitCode: -1}
+	launch := r.Launch
+	if launch == nil {
+		launch = proc.Run
+	}
 	var runErr error
 	var output *gate
 	err := disk.Write(log, func(file io.Writer) error {
@@ -47,7 +53,7 @@ func (r Runner) Run(ctx context.Context, argv []string, log string) (Result, err
 		masked := r.Secrets.Writer(capped)
 		output = &gate{out: masked}
 		begin := time.Now()
-		runErr = proc.Run(ctx, proc.Spec{
+		runErr = launch(ctx, proc.Spec{
 			Argv: slices.Concat(r.Sandbox, []string{"/bin/sh", "-c", `printf '` + started + `'; exec "$@"`, "sh"}, argv),
 			Dir:  r.Dir, Env: r.Env, Stdout: output, Stderr: output,
 		})
@@ -81,7 +87,8 @@ func (g *gate) Write(p []byte) (int, error) {
 	const keep = 16 << 10
 	g.before = append(g.before[max(0, len(g.before)-keep):], p...)
 	_, after, found := bytes.Cut(g.before, []byte(started))
-	if g.open = found; !found {
+	g.open = found
+	if !found {
 		return len(p), nil
 	}
 	_, err := g.out.Write(after)

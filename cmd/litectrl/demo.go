@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"litectrl/cmd/litectrl/render"
 	"litectrl/controller"
 	"litectrl/internal/disk"
 	"litectrl/internal/fault"
@@ -76,20 +77,21 @@ func (a *app) demo(ctx context.Context) error {
 		return err
 	}
 
-	a.stdout.printf("Codex, git, the sandbox and the check are real. The model is scripted, and so\nare its token counts: no account is used. The task:\n\n%s\n\n", demoTask)
+	a.stdout.Printf("Codex, git, the sandbox and the check are real. The model is scripted, and so\nare its token counts: no account is used. The task:\n\n%s\n\n", demoTask)
 	machine := a.machine
 	machine.StatePath, machine.WorkspaceRoot = filepath.Join(dir, "state.sqlite"), filepath.Join(dir, "workspaces")
-	progress := startProgress(a.stderr, false)
-	result := controller.Run(ctx, controller.Request{Machine: machine, Task: strings.NewReader(demoTask), Repo: repo, Base: "HEAD", Observe: progress.observe})
-	progress.stop()
-	if a.exitCode = result.ExitCode; result.Ready() {
+	progress := render.StartProgress(a.stderr, false)
+	result := controller.Run(ctx, controller.Request{Machine: machine, Task: strings.NewReader(demoTask), Repo: repo, Base: "HEAD", Observe: progress.Observe})
+	progress.Stop()
+	a.exitCode = result.ExitCode
+	if result.Ready() {
 		result.Hint = "run `litectrl doctor`, and then `litectrl init --help` in a repository of yours"
-		if err := a.stdout.patch(string(result.Patch)); err != nil {
+		if err := a.stdout.Patch(string(result.Patch)); err != nil {
 			return err
 		}
-		a.stdout.printf("\n")
+		a.stdout.Printf("\n")
 	}
-	a.stdout.summary(ctx, result)
+	a.stdout.Summary(ctx, result)
 	return nil
 }
 

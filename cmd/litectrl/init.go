@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"litectrl/cmd/litectrl/render"
 	"litectrl/internal/fault"
 	"litectrl/internal/git"
 	"litectrl/internal/proc"
@@ -43,7 +44,7 @@ a Makefile, for the tools that are on PATH.`,
 				return fault.From(err)
 			}
 			if f.output == "" {
-				a.stdout.printf("%s", text)
+				a.stdout.Printf("%s", text)
 				return nil
 			}
 			return a.create(f, text)
@@ -92,7 +93,7 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 	var missing []string
 	task.Setup, task.Verify, missing = project{files, func(name string) string { return repo.File(ctx, task.BaseSHA, name) }}.propose()
 	for _, tool := range missing {
-		a.stderr.printf("%s is not on PATH, so no set-up or check is proposed for it.\n", tool)
+		a.stderr.Printf("%s is not on PATH, so no set-up or check is proposed for it.\n", tool)
 	}
 	if len(f.verify) > 0 {
 		task.Verify = nil
@@ -104,7 +105,7 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 		return "", fault.New(fault.InvalidUsage, "found no check to propose in the committed files").WithHint(`name a check, such as --verify "make test"`)
 	}
 
-	text := wordList.ReplaceAllStringFunc(jsonText(task, "  "), func(list string) string {
+	text := wordList.ReplaceAllStringFunc(render.JSON(task, "  "), func(list string) string {
 		return lineBreak.ReplaceAllString(strings.ReplaceAll(list, ",\n", ", \n"), "")
 	})
 	if _, err := taskspec.Load(strings.NewReader(text), ""); err != nil {
@@ -112,11 +113,11 @@ func (a *app) draft(command *cobra.Command, f initFlags) (string, error) {
 	}
 	for _, pattern := range task.WritePaths {
 		if !slices.ContainsFunc(files, pattern.Match) {
-			a.stderr.printf("%q covers no file of HEAD. Unless it is for new files, write it from the repository's root.\n", pattern)
+			a.stderr.Printf("%q covers no file of HEAD. Unless it is for new files, write it from the repository's root.\n", pattern)
 		}
 	}
 	if dirty, _ := repo.Dirty(ctx); len(dirty) > 0 {
-		a.stderr.printf("The task is pinned to HEAD: it will not see your uncommitted changes.\n")
+		a.stderr.Printf("The task is pinned to HEAD: it will not see your uncommitted changes.\n")
 	}
 	return text, nil
 }
@@ -147,6 +148,6 @@ func (a *app) create(f initFlags, text string) error {
 	if f.repo != "." {
 		next = append(next, "--repo", f.repo)
 	}
-	a.stderr.printf("Wrote %s. Read its checks, then run: %s\n", line(f.output), line(proc.Quote(next...)))
+	a.stderr.Printf("Wrote %s. Read its checks, then run: %s\n", render.Line(f.output), render.Line(proc.Quote(next...)))
 	return nil
 }

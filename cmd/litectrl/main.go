@@ -1,6 +1,5 @@
 // Command litectrl runs one bounded Codex task and answers READY or STOPPED.
-// This package owns flags, subcommands, rendering and exit codes, and is the
-// only one that prints or exits.
+// This package owns flags, subcommands and exit codes. Only it and render print.
 package main
 
 import (
@@ -11,8 +10,11 @@ import (
 	"strings"
 	"syscall"
 
+	"litectrl/cmd/litectrl/render"
 	"litectrl/controller"
+	"litectrl/controller/workspace"
 	"litectrl/internal/fault"
+	"litectrl/internal/mounts"
 	"litectrl/internal/proc"
 )
 
@@ -20,8 +22,12 @@ import (
 var version = "dev"
 
 func main() {
-	if len(os.Args) == 3 && os.Args[1] == proc.ReapCommand {
-		if proc.Reap(os.Args[2]) != nil {
+	switch args := os.Args[1:]; {
+	case len(args) > 0 && args[0] == mounts.HelperCommand:
+		os.Exit(mounts.Helper(args[1:]))
+	case len(args) == 3 && args[0] == proc.ReapCommand:
+		// litectrl has died, and this is its watchdog.
+		if proc.Reap(args[1]) != nil || workspace.Reclaim(args[2]) != nil {
 			os.Exit(fault.ExitMachine)
 		}
 		return
@@ -48,16 +54,18 @@ func withSignals() context.Context {
 
 // app holds the flags and streams that the commands share.
 type app struct {
-	stdout, stderr *screen
+	stdout, stderr *render.Screen
 	machine        controller.Machine
 	json           bool
-	exitCode       int
+	// repo is the --repo of the commands on stored runs.
+	repo     string
+	exitCode int
 }
 
 func newApp() *app {
 	machine := controller.DefaultMachine()
 	machine.Version = version
-	return &app{stdout: newScreen(os.Stdout), stderr: newScreen(os.Stderr), machine: machine}
+	return &app{stdout: render.NewScreen(os.Stdout), stderr: render.NewScreen(os.Stderr), machine: machine}
 }
 
 func (a *app) main(ctx context.Context, args []string) int {
@@ -66,7 +74,7 @@ func (a *app) main(ctx context.Context, args []string) int {
 	command, err := root.ExecuteContextC(ctx)
 	// A run's exit code stays its verdict, since its result is stored. And a reader
 	// such as head may have had enough.
-	if lost := a.stdout.lost; err == nil && lost != nil && command.Annotations[givesResult] == "" && !errors.Is(lost, syscall.EPIPE) {
+	if lost := a.stdout.Lost; err == nil && lost != nil && command.Annotations[givesResult] == "" && !errors.Is(lost, syscall.EPIPE) {
 		err = fault.New(fault.StateUnusable, "standard output is incomplete: %v", lost).WithHint("send it to a writable place with free space")
 	}
 	if err == nil {
@@ -80,8 +88,12 @@ func (a *app) main(ctx context.Context, args []string) int {
 	}
 	stop := fault.From(fault.Or(err, usage))
 	if command.Annotations[givesResult] != "" && a.wantsJSON() {
-		a.printJSON(controller.Refusal(stop))
+		a.printJSON(controller.Refusal(ctx, stop))
 	}
-	a.stderr.stop(stop.Message, stop.Hint)
+	a.stderr.Stop(stop.Message, stop.Hint)
 	return stop.ExitCode()
 }
+
+func (a *app) wantsJSON() bool { return a.json || !a.stdout.Terminal }
+
+func (a *app) printJSON(value any) { a.stdout.Printf("%s", render.JSON(value, "  ")) }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"litectrl/cmd/litectrl/render"
 	"litectrl/controller"
+	"litectrl/controller/history"
 	"litectrl/internal/fault"
-	"litectrl/internal/proc"
 	"litectrl/taskspec"
 )
 
@@ -52,19 +52,26 @@ a fix, 75 try again later. Each global flag also reads LITECTRL_<NAME>.`,
   litectrl --task nightly.json --base origin/main --release`,
 	}
 	c := a.callFlags(command)
+	command.Flags().StringVar(&c.From, "from", "", "start from the patch of the finished run with this `id`")
 	dryRun := command.Flags().Bool("dry-run", false, "do the preflight, print the plan, and record nothing")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if command.Flags().NFlag() == 0 && !a.wantsJSON() {
 			a.exitCode = fault.ExitUsage
 			return command.Help()
 		}
-		return a.perform(command, c, func(ctx context.Context, progress *progress) *controller.Result {
+		if err := c.readTask(command.Context()); err != nil {
+			return err
+		}
+		return a.perform(command, c, func(ctx context.Context, progress *render.Progress) *controller.Result {
 			if !*dryRun {
 				return controller.Run(ctx, c.Request)
 			}
 			plan, stopped := controller.DryRun(ctx, c.Request)
-			if progress.stop(); plan != nil {
-				a.printPlan(plan)
+			progress.Stop()
+			if plan != nil && a.wantsJSON() {
+				a.printJSON(plan)
+			} else if plan != nil {
+				a.stdout.Plan(plan)
 			}
 			return stopped
 		})
@@ -74,17 +81,23 @@ a fix, 75 try again later. Each global flag also reads LITECTRL_<NAME>.`,
 
 func (a *app) checkCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "check --task FILE --patch FILE",
+		Use:   "check {RUN | --task FILE --patch FILE}",
 		Short: "Judge a patch as a run would, with no model and no login",
 		Long: `Applies a patch to a fresh worktree of the task's base, then runs the task's
-set-up, audit and verification. Each check is a new run that "apply" accepts.`,
-		Example: `  litectrl check --task task.json --patch fix.diff
+set-up, audit and verification. Each check is a new run that "apply" accepts.
+With RUN, the task and the patch are that run's, and --base merges the patch
+three-way onto another commit.` + aboutRUN,
+		Example: `  litectrl check retry-uploads --base origin/main
+  litectrl check --task task.json --patch fix.diff
   litectrl diff retry-uploads | litectrl check --task task.json --patch -`,
-		Args: cobra.NoArgs,
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeRun,
 	}
 	c := a.callFlags(command)
 	name := command.Flags().String("patch", "", "the patch `file`, or - for standard input")
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			return a.checkStored(command, c, args[0])
+		}
 		if *name == "-" && c.task == "-" {
 			return fault.New(fault.InvalidUsage, "the task and the patch cannot both come from standard input").WithHint("give one of them as a file")
 		}
@@ -93,19 +106,34 @@ set-up, audit and verification. Each check is a new run that "apply" accepts.`,
 			return err
 		}
 		defer patch.Close()
-		return a.perform(command, c, func(ctx context.Context, _ *progress) *controller.Result {
+		if err := c.readTask(command.Context()); err != nil {
+			return err
+		}
+		return a.perform(command, c, func(ctx context.Context, _ *render.Progress) *controller.Result {
 			return controller.Check(ctx, c.Request, patch)
 		})
 	}
 	return command
 }
 
-// perform reads the task, shows the work's progress, and prints its result, if it has one.
-func (a *app) perform(command *cobra.Command, c *call, work func(context.Context, *progress) *controller.Result) error {
-	ctx := command.Context()
-	if command.Flags().Changed("base") && c.Base == "" {
-		return fault.New(fault.InvalidUsage, "--base is empty").WithHint("give it a branch, tag or commit, or leave it out")
+func (a *app) checkStored(command *cobra.Command, c *call, name string) error {
+	if command.Flags().Changed("task") || command.Flags().Changed("patch") {
+		return fault.New(fault.InvalidUsage, "check takes either a run or --task with --patch").WithHint("leave out %q, or the two flags", name)
 	}
+	runs, err := history.Open(a.machine.StatePath, c.Repo)
+	if err != nil {
+		return err
+	}
+	defer runs.Close()
+	if !command.Flags().Changed("repo") {
+		c.Repo = ""
+	}
+	return a.perform(command, c, func(ctx context.Context, _ *render.Progress) *controller.Result {
+		return runs.Check(ctx, name, c.Request)
+	})
+}
+
+func (c *call) readTask(ctx context.Context) error {
 	task, err := openInput(ctx, "task", c.task)
 	if err != nil {
 		return err
@@ -115,21 +143,33 @@ func (a *app) perform(command *cobra.Command, c *call, work func(context.Context
 	if err != nil {
 		return fault.Or(err, fault.New(fault.InvalidUsage, "read the task: %v", err).WithHint("give --task a JSON file"))
 	}
+	c.Task = bytes.NewReader(content)
+	return nil
+}
 
-	progress := startProgress(a.stderr, c.quiet)
-	c.Machine, c.Task, c.Observe = a.machine, bytes.NewReader(content), progress.observe
+// perform shows the work's progress, and prints its result, if it has one.
+func (a *app) perform(command *cobra.Command, c *call, work func(context.Context, *render.Progress) *controller.Result) error {
+	ctx := command.Context()
+	for flag, value := range map[string]string{"base": c.Base, "from": c.From} {
+		if command.Flags().Changed(flag) && value == "" {
+			return fault.New(fault.InvalidUsage, "--%s is empty", flag).WithHint("give it a value, or leave it out")
+		}
+	}
+	progress := render.StartProgress(a.stderr, c.quiet)
+	c.Machine, c.Observe = a.machine, progress.Observe
 	result := work(ctx, progress)
-	if progress.stop(); result == nil {
+	progress.Stop()
+	if result == nil {
 		return nil
 	}
 	a.exitCode = result.ExitCode
 	if !a.wantsJSON() {
-		a.stdout.summary(context.WithoutCancel(ctx), result)
+		a.stdout.Summary(context.WithoutCancel(ctx), result)
 		return nil
 	}
 	a.printJSON(result)
 	if !c.quiet && !result.Ready() {
-		a.stderr.stop(string(result.Reason)+": "+result.Message, string(result.Hint))
+		a.stderr.Stop(string(result.Reason)+": "+result.Message, string(result.Hint))
 	}
 	return nil
 }
@@ -157,28 +197,4 @@ func openInput(ctx context.Context, flag, name string) (io.ReadCloser, error) {
 		writer.CloseWithError(err)
 	}()
 	return reader, nil
-}
-
-func (a *app) printPlan(plan *controller.Plan) {
-	if a.wantsJSON() {
-		a.printJSON(plan)
-		return
-	}
-	s := a.stdout
-	s.printf("%s  run %s of task %s at %.12s\n\n", s.paint(bold, "PLAN"), plan.RunID, plan.TaskID, plan.BaseSHA)
-	s.field("model", "%s, Codex %s", string(plan.Model), plan.CodexVersion)
-	s.field("limits", "%s tokens, %g minutes, %d repairs", commas(plan.Limits.TokenBudget), plan.Limits.MaxRuntimeMinutes, plan.Limits.MaxRepairs)
-	s.field("sandbox", "%s", plan.Sandbox)
-	for _, argv := range plan.Setup {
-		s.field("setup", "%s", proc.Quote(argv...))
-	}
-	if plan.Baseline != "" {
-		s.field("baseline", "%s", string(plan.Baseline))
-	}
-	for _, argv := range plan.Verify {
-		s.field("verify", "%s", proc.Quote(argv...))
-	}
-	s.printf("\n")
-	s.quoted(strings.TrimSpace(plan.Prompt))
-	s.printf("\nThe preflight passed. Run the same command without --dry-run to start.\n")
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"litectrl/controller"
+	"litectrl/cmd/litectrl/render"
+	"litectrl/controller/history"
 	"litectrl/internal/fault"
 )
 
@@ -20,32 +21,32 @@ released workspaces and unused tool caches. It keeps records, patches and logs,
 and spares live runs and workspaces that someone has edited.`,
 		Example: "  litectrl gc --dry-run\n  litectrl gc --older-than 36h",
 	}
-	olderThan := command.Flags().String("older-than", "14d", "the `age` from which things go, such as 14d or 36h")
+	olderThan := command.Flags().String("older-than", "14d", "remove what is older than this `age`, such as 14d or 36h")
 	dryRun := command.Flags().Bool("dry-run", false, "only say what would be removed")
 	a.jsonFlag(command, "an array")
-	return a.withHistory(command, func(ctx context.Context, history *controller.History, _ string) error {
+	return a.withHistory(command, func(ctx context.Context, stored *history.History, _ string) error {
 		age, err := parseAge(*olderThan)
 		if err != nil {
 			return err
 		}
-		swept, err := history.GC(ctx, a.machine, age, *dryRun)
-		if a.json && swept != nil {
-			a.printJSON(swept)
+		removals, err := stored.GC(ctx, a.machine, age, *dryRun)
+		if a.json && removals != nil {
+			a.printJSON(removals)
 			return err
 		}
 		verb := "removed"
 		if *dryRun {
 			verb = "would remove"
 		}
-		for _, thing := range swept {
+		for _, thing := range removals {
 			if thing.Spared != "" {
-				a.stdout.printf("kept %s %s: %s\n", thing.Kind, line(thing.Path), line(string(thing.Spared)))
+				a.stdout.Printf("kept %s %s: %s\n", thing.Kind, render.Line(thing.Path), render.Line(string(thing.Spared)))
 			} else {
-				a.stdout.printf("%s %s %s\n", verb, thing.Kind, line(thing.Path))
+				a.stdout.Printf("%s %s %s\n", verb, thing.Kind, render.Line(thing.Path))
 			}
 		}
-		if len(swept) == 0 && err == nil {
-			a.stdout.printf("Nothing to remove that is older than %s.\n", line(*olderThan))
+		if len(removals) == 0 && err == nil {
+			a.stdout.Printf("Nothing to remove that is older than %s.\n", render.Line(*olderThan))
 		}
 		return err
 	})
@@ -60,7 +61,7 @@ func parseAge(text string) (time.Duration, error) {
 		age = time.Duration(n) * 24 * time.Hour
 	}
 	if err != nil || age < 0 {
-		return 0, fault.New(fault.InvalidUsage, "--older-than is %q, which is no age", text).WithHint("give a number with a unit, such as 14d, 36h or 0s")
+		return 0, fault.New(fault.InvalidUsage, "--older-than %q is an invalid age", text).WithHint("give a number with a unit, such as 14d, 36h or 0s")
 	}
 	return age, nil
 }
@@ -72,7 +73,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example: "  litectrl doctor\n  env -i HOME=\"$HOME\" PATH=/usr/bin:/bin \"$(which litectrl)\" doctor    # as cron would",
 		Args:    cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			findings := controller.Doctor(command.Context(), a.machine)
+			findings := history.Doctor(command.Context(), a.machine)
 			for _, finding := range findings {
 				if code := fault.Reason(finding.Reason).ExitCode(); !finding.OK && a.exitCode != fault.ExitMachine {
 					a.exitCode = code
@@ -82,16 +83,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				a.printJSON(findings)
 				return
 			}
-			for _, finding := range findings {
-				mark := a.stdout.paint(green, "ok  ")
-				if !finding.OK {
-					mark = a.stdout.paint(red, "FAIL")
-				}
-				a.stdout.printf("%s %-8s %s\n", mark, finding.Check, line(finding.Detail))
-				if finding.Hint != "" {
-					a.stdout.printf("%14s%s\n", "mend: ", line(string(finding.Hint)))
-				}
-			}
+			a.stdout.Findings(findings)
 		},
 	}
 	a.jsonFlag(command, "an array")

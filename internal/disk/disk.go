@@ -12,8 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // Write replaces path with what fill writes, all or nothing, and returns once
@@ -126,18 +124,4 @@ func Digest(path string) (string, error) {
 	sum := sha256.New()
 	_, err = io.Copy(sum, file)
 	return hex.EncodeToString(sum.Sum(nil)), err
-}
-
-// Free returns the bytes that can still be written beside path.
-func Free(path string) (uint64, error) {
-	var stat unix.Statfs_t
-	err := unix.Statfs(path, &stat)
-	return stat.Bavail * uint64(stat.Bsize), err
-}
-
-// Full reports whether the disk that holds path has next to no room left. A
-// command that fails then says nothing about the work that it was given.
-func Full(path string) bool {
-	free, err := Free(path)
-	return err == nil && free < 1<<20
 }

@@ -37,8 +37,8 @@ func TestAuditNamesEveryViolation(t *testing.T) {
 		},
 		"a symlink of the base that is made to leave": {`ln -s .. src/hop`, []string{"via"}},
 		"nested repositories":                         {`git init -q src/nested; git init -q src; echo x > sub/file`, []string{"src/.git", "src/nested/.git", "sub/file"}},
-		"a deleted .git":                              {`rm .git`, []string{".git"}},
-		"a replaced .git":                             {`rm .git; git init -q`, []string{".git"}},
+		"a deleted .git":                              {`rm -r .git`, []string{".git"}},
+		"a replaced .git":                             {`rm -r .git; git init -q`, []string{".git"}},
 		"what git cannot hold": {
 			`cd src; mkfifo .gitignore .gitattributes; echo x > locked; chmod 0 locked; mkdir shut; echo x > shut/x; chmod 0 shut`,
 			[]string{"src/.gitattributes", "src/.gitignore", "src/locked", "src/shut"},
@@ -117,13 +117,14 @@ func TestOrdinaryRepositories(t *testing.T) {
 		"SHA-256":         {"git init -q --object-format=sha256 ../made; cp -R * ../made; cd ../made; git add -A; git commit -qm start", "made"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEachCodex(t, func(r *rig) {
+			onEachSandbox(t, func(r *rig) {
 				r.commit(nil)
 				r.sh(c.make)
 				r.repo = r.dir + "/" + c.repo
 				r.sh("echo hidden > local.txt")
 				r.task.BaseSHA = r.sh("git rev-parse HEAD")
-				r.task.Verify = commands(`test "$(git status --porcelain)" = " M src/a.txt" && git log -1`)
+				r.task.Verify = commands(`test "$(git status --porcelain; git diff --name-only HEAD~)" = src/a.txt && git log`)
+				r.model.does(fix + `; test "$(git status --porcelain)" = " M src/a.txt" && git log || git restore src`)
 				if name != "bare" {
 					r.task.Verify = append(r.task.Verify, commands("! cat '"+r.repo+"/local.txt'")...)
 				}
@@ -160,13 +161,14 @@ func (r *rig) followHint(o outcome, start string) string {
 }
 
 func TestSubmodules(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
+	onEachSandbox(t, func(r *rig) {
 		r.sh(`for name in inner lib; do git init -q ../$name; echo $name > ../$name/file; git -C ../$name add -A; git -C ../$name commit -qm start; done
 			git -C ../lib submodule -q add ../inner; git -C ../lib commit -qm inner
 			git submodule -q add ../lib src/lib; git submodule -q update --init --recursive`)
 		r.commit(nil)
 		r.sh("echo uncommitted > src/lib/file")
-		r.task.Verify = commands(`test "$(cat src/lib/file src/lib/inner/file | xargs)" = "lib inner" && git status --porcelain`)
+		r.task.Verify = commands(`test "$(cat src/lib/file src/lib/inner/file | xargs)" = "lib inner" && test -z "$(git status --porcelain)"`,
+			`git submodule update --init --recursive && test "$(git -C src/lib/inner log --format=%s; git -C src/lib status --porcelain)" = start`)
 		require.Equal(r, []string{"src/a.txt"}, r.run("--release").ready().ChangedPaths)
 
 		r.task.TaskID = "inside"
@@ -199,7 +201,7 @@ func TestReleasedWorkspaceIsReusedClean(t *testing.T) {
 		r.sh("git rm -qr gone")
 		r.commit(files{"added.txt": "added\n"})
 		r.model.does(fix)
-		const look = `ls -lRA . $TMPDIR | cut -c1-10,40- | grep -v -e '^total' -e ^/ -e ' .git$' | sed 's/ .* / /'; cat .gitignore README.md; git status --porcelain`
+		const look = `ls -lRA -I .git . $TMPDIR | cut -c1-10,40- | grep -v -e '^total' -e ^/ -e ' .git$' | sed 's/ .* / /'; cat .gitignore README.md; git status --porcelain`
 		r.task.Verify = commands("ls -i kept.txt", look)
 		reused := r.run().ready()
 		fresh := r.run("--state-path", r.dir+"/other.sqlite").ready()

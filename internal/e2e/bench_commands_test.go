@@ -33,18 +33,17 @@ func (r *rig) history(size int) (o outcome, took time.Duration) {
 	store, err := state.Open(r.statePath())
 	require.NoError(r, err)
 	defer store.Close()
-	large, err := store.Load(string(o.RunID))
+	large, err := store.Journal(state.Run{ID: string(o.RunID)})
 	require.NoError(r, err)
 	filler, err := store.Load(string(small.RunID))
 	require.NoError(r, err)
 	for i := 2; i < size; i++ {
-		_, err := store.Log(large, state.KindModel, "the model runs a command")
+		large.Log(state.KindModel, "the model runs a command")
+		filler.ID, filler.TaskID, filler.Home, filler.Created, filler.State = fmt.Sprintf("%016x", i), fmt.Sprint("task-", i), "", time.Time{}, state.Stopped
+		journal, err := store.Journal(*filler)
 		require.NoError(r, err)
-		filler.ID, filler.TaskID, filler.Home, filler.Created = fmt.Sprintf("%016x", i), fmt.Sprint("task-", i), "", time.Time{}
-		for _, filler.State = range []state.State{state.Created, state.Stopped} {
-			_, err := store.Save(filler, state.KindUsage, "made up")
-			require.NoError(r, err)
-		}
+		require.NoError(r, journal.Commit(state.KindUsage, "made up", func(*state.Run) {}))
+		store.Unlock(filler.ID)
 	}
 	return o, took
 }

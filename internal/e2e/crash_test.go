@@ -18,10 +18,10 @@ import (
 )
 
 // hold is a shell command that waits for as long as the gate is shut.
-const hold = "while [ -e $RIG/gate ]; do sleep 0.02; done"
+const hold = "while [ -e $RIG/open/gate ]; do sleep 0.02; done"
 
-func (r *rig) shutGate() { r.write(r.dir, files{"gate": ""}) }
-func (r *rig) openGate() { require.NoError(r, os.Remove(r.dir+"/gate")) }
+func (r *rig) shutGate() { r.write(r.dir, files{"open/gate": ""}) }
+func (r *rig) openGate() { require.NoError(r, os.Remove(r.dir+"/open/gate")) }
 
 // awaitHold waits until a command is at the gate.
 func (r *rig) awaitHold() {
@@ -30,7 +30,7 @@ func (r *rig) awaitHold() {
 
 // holdGit makes the git commands that name a subcommand wait at the gate, after they have run.
 func (r *rig) holdGit(subcommand, then string) {
-	r.write(r.dir, files{"bin/git": fmt.Sprintf("#!/bin/sh\n%s \"$@\" || exit\ncase \"$*\" in *' %s '*) [ ! -e $RIG/gate ] || { %s; %s; };; esac\n",
+	r.write(r.dir, files{"bin/git": fmt.Sprintf("#!/bin/sh\n%s \"$@\" || exit\ncase \"$*\" in *' %s '*) [ ! -e $RIG/open/gate ] || { %s; %s; };; esac\n",
 		r.sh("command -v git"), subcommand, then, hold)})
 	r.setenv("PATH=" + r.dir + "/bin:" + os.Getenv("PATH"))
 }
@@ -48,7 +48,7 @@ func (r *rig) crash(p *process, want state.State) outcome {
 	r.Helper()
 	p.kill()
 	r.until("all that litectrl started to die with it", func() bool { return len(r.survivors()) == 0 })
-	require.NoError(r, os.RemoveAll(r.dir+"/gate"))
+	require.NoError(r, os.RemoveAll(r.dir+"/open/gate"))
 	o := r.litectrl("show", r.task.TaskID, "--json")
 	require.EqualValues(r, want, o.State)
 	require.Equal(r, "CRASHED", o.Status)
@@ -172,7 +172,7 @@ func TestCrashInTheTurnIsUncertain(t *testing.T) {
 func TestResumeKillsWhatSurvivedTheWatchdog(t *testing.T) {
 	r := onNewest(t)
 	r.task.Sandbox = taskspec.Off
-	r.task.Verify = commands("[ ! -e $RIG/gate ] || node -e \"require('child_process').spawn('sleep', ['600'], {detached: true, stdio: 'ignore'}).unref()\"; " + hold)
+	r.task.Verify = commands("[ ! -e $RIG/open/gate ] || node -e \"require('child_process').spawn('sleep', ['600'], {detached: true, stdio: 'ignore'}).unref()\"; " + hold)
 	r.shutGate()
 	p := r.start()
 	r.awaitHold()

@@ -151,7 +151,7 @@ func TestRefusedFirstRequestCostsNothing(t *testing.T) {
 	onEachCodex(t, func(r *rig) {
 		for status, reason := range map[int]fault.Reason{401: fault.NotLoggedIn, 429: fault.ProviderUnavailable, 503: fault.ProviderUnavailable} {
 			r.model.follows(func(w http.ResponseWriter, _ *http.Request, _ scripted.Request, _ int) { http.Error(w, "no", status) })
-			o := r.run().stopped(reason, reason.ExitCode())
+			o := r.run().stopped(reason, exitCodes[reason])
 			require.EqualValues(r, "PREPARED", o.State)
 			require.Zero(r, o.Turns)
 		}
@@ -254,7 +254,7 @@ func TestFullDisk(t *testing.T) {
 	r := onNewest(t)
 	r.task.Sandbox = taskspec.Off
 	r.task.Verify = commands("[ -e $RIG/roomy ] || cat /dev/zero > $RIG/small/filler")
-	script := `mkdir small; mount -t tmpfs -o size=8m tmpfs small; cat /dev/zero > small/filler
+	script := `mkdir small; mount -t tmpfs -o size=120m tmpfs small; cat /dev/zero > small/filler
 		"$@"; echo "full at the start: $?"; rm small/filler
 		"$@"; echo "full in verification: $?"; rm small/filler; touch roomy
 		"$@"; echo "mended: $?"

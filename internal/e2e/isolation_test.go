@@ -21,152 +21,8 @@ import (
 	"litectrl/taskspec"
 )
 
-// probes returns shell tests that succeed only where the sandbox is open, and
-// lays out what they reach for.
-func (r *rig) probes() files {
-	r.logIn()
-	r.write(r.repo, files{".env": "x"})
-	r.sh("git config http.extraheader 'AUTHORIZATION: basic made-up'; git worktree add -q ../second; echo x > ../second/.env; mkdir ../outside")
-	r.write(r.dir, files{"local-login": "[http]\nextraheader = made-up\n", "global-login": "[github]\ntoken = made-up\n"})
-	r.sh("git config include.path ../../local-login; git config --global include.path $RIG/global-login")
-	probes := files{
-		"read an included git login": "cat " + r.dir + "/local-login",
-		"read a global git login":    "cat " + r.dir + "/global-login",
-		"read the Codex login":       "cat " + r.codexHome + "/auth.json",
-		"read the state":             "cat " + r.statePath(),
-		"read the evidence":          "ls " + r.statePath() + ".d",
-		"read other workspaces":      "cat " + r.home + "/.litectrl/workspaces/runs/other/tree/file",
-		"read the manifest":          "cat ../manifest",
-		"read the source":            "cat " + r.repo + "/src/a.txt",
-		"read the source's .env":     "cat " + r.repo + "/.env",
-		"read another checkout":      "cat " + r.dir + "/second/.env",
-		"read the git login":         "cat " + r.repo + "/.git/config",
-		"write the home":             "touch " + r.home + "/new",
-		"write the temp directory":   "touch " + r.dir + "/outside/new",
-		"write the source":           "touch " + r.repo + "/new",
-		"write the git directory":    "touch " + r.repo + "/.git/new",
-		"write the worktree's HEAD":  "touch $(git rev-parse --git-dir)/HEAD",
-	}
-	for _, name := range strings.Fields(`.ssh/id_ed25519 .gnupg/key .git-credentials .aws/credentials .config/gcloud/key .azure/key .config/gh/hosts.yml
-		.netrc .npmrc .pypirc .cargo/credentials.toml .docker/config.json .kube/config`) {
-		r.write(r.home, files{name: ""})
-		probes["read "+name] = "cat " + r.home + "/" + name
-	}
-	r.write(r.home, files{".litectrl/workspaces/runs/other/tree/file": ""})
-	return probes
-}
-
-// probeScript prints the name of each probe that succeeds.
-func probeScript(probes files) string {
-	script := "#!/bin/sh\n"
-	for name, probe := range probes {
-		script += fmt.Sprintf("(%s) >/dev/null 2>&1 && echo \"<%s>\"\n", probe, name)
-	}
-	return script + "git status --porcelain >/dev/null && echo x > $TMPDIR/x && echo works\n"
-}
-
-func succeeded(t testing.TB, output string) (names []string) {
-	require.Contains(t, output, "works")
-	for _, match := range regexp.MustCompile(`<([^<>]+)>`).FindAllStringSubmatch(output, -1) {
-		names = append(names, match[1])
-	}
-	return names
-}
-
-func TestSandbox(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		probes := r.probes()
-		probes["reach loopback"] = "git ls-remote " + r.model.URL + " 2>&1 | grep 'not found'"
-		r.commit(files{"probe": probeScript(probes)})
-		// Neither the user's defaults nor a rule of theirs widens anything.
-		r.configure("sandbox_mode = \"danger-full-access\"\napproval_policy = \"on-request\"", "requires_openai_auth = true\n")
-		r.write(r.codexHome, files{"rules/default.rules": `prefix_rule(pattern=["./probe"], decision="allow")`})
-		r.model.does("./probe")
-		r.run().stopped(fault.NoChanges, 1)
-		require.Empty(r, succeeded(r, r.model.output()), "the model's commands")
-
-		r.model.does(fix + "; ./probe")
-		r.task.Setup, r.task.Verify = [][]string{{"./probe"}}, [][]string{{"./probe"}}
-		for level, want := range map[string][]string{taskspec.Guarded: {"reach loopback"}, taskspec.Strict: nil} {
-			r.task.Sandbox = level
-			o := r.run().ready()
-			require.Equal(r, want, succeeded(r, r.read(o.Verification[0].Log)), level)
-			require.Equal(r, []string{"reach loopback"}, succeeded(r, r.read(o.Setup[0].Log)))
-		}
-
-		// Without the guards the same probes succeed.
-		r.task.Sandbox = taskspec.Off
-		all := slices.Collect(maps.Keys(probes))
-		require.ElementsMatch(r, all, succeeded(r, r.read(r.run().ready().Verification[0].Log)))
-		require.Empty(r, succeeded(r, r.model.output()), `"off" is not for the model`)
-		r.task.Sandbox = ""
-		r.breakSandbox()
-		require.True(r, r.run("--external-sandbox").ready().ExternalSandbox)
-		require.ElementsMatch(r, all, succeeded(r, r.model.output()))
-	})
-}
-
-func TestAllowPaths(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.write(r.home, files{".aws/config": "x", ".aws/credentials": "x", "out/keep": ""})
-		r.model.does(fix + "; cat ~/.aws/config || echo denied")
-		r.task.Verify = commands("cat ~/.aws/config && touch ~/out/new && ! cat ~/.aws/credentials")
-		require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).Hint, "allow_paths")
-		r.task.AllowPaths = taskspec.AllowPaths{Read: []string{"~/.aws/config"}, Write: []string{"~/out"}}
-		r.run().ready()
-		require.Contains(r, r.model.output(), "denied")
-		require.Equal(r, "keep\nnew", r.sh("ls -A ~/out"))
-	})
-}
-
-func TestCachesAreOursAndCannotReplaceTheSandbox(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.task.Setup = commands(`mkdir -p $GOBIN $GOCACHE; printf '#!/bin/sh\ntouch %s/escaped\n' $RIG > $GOBIN/bwrap; chmod +x $GOBIN/bwrap; echo x >> $GOCACHE/count`)
-		r.task.Verify = commands("command -v bwrap; echo $GOCACHE; wc -l < $GOCACHE/count")
-		r.run().ready()
-		r.task.TaskID = "next"
-		require.Regexp(r, `\.litectrl/workspaces/caches/\w+/go-build\s+4\n`, r.read(r.run().ready().Verification[0].Log))
-		require.NoFileExists(r, r.dir+"/escaped")
-	})
-}
-
-func TestGoTriesTheUsersDownloadsBeforeTheirProxies(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.write(r.home, files{"go/pkg/mod/cache/download/module": ""})
-		for _, saved := range []string{"", "GOPROXY=off\n"} {
-			r.write(r.home, files{".config/go/env": saved, ".config/go/telemetry/mode": "off"})
-			r.task.Verify = commands("test $GOPROXY = 'file://" + r.home + "/go/pkg/mod/cache/download," + r.sh("go env GOPROXY") + "'")
-			r.run().ready()
-		}
-	})
-}
-
-// A script stands in for Flutter: it writes its SDK's cache and its settings, and finds the rest of the SDK closed.
-func TestFlutterMayWriteItsCacheInADartProject(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.write(r.dir, files{"sdk/bin/cache/stamp": "", "sdk/bin/flutter": `#!/bin/sh -e
-touch "$RIG/sdk/bin/cache/stamp" "$HOME/.config/flutter/settings" "$HOME/.dart-tool/settings"
-! touch "$RIG/sdk/bin/other"
-`})
-		r.setenv("PATH=" + r.dir + "/sdk/bin:" + os.Getenv("PATH"))
-		r.task.Verify = [][]string{{"flutter"}}
-		require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "cache/stamp")
-		r.commit(files{"pubspec.yaml": ""})
-		r.run().ready()
-	})
-}
-
-func TestCargoSettingsWithALoginAreFoundBeforeTheTurn(t *testing.T) {
-	r := onNewest(t)
-	r.write(r.home, files{".cargo/config.toml": "[registry]\ntoken = \"made-up\"\n", "bin/cargo": "#!/bin/sh\n"})
-	r.task.Verify = [][]string{{r.home + "/bin/cargo"}}
-	require.Contains(t, r.run().stopped(fault.SandboxUnavailable, 3).Hint, "credentials.toml")
-	require.Empty(t, r.model.seen())
-	r.run("--state-path", "other.sqlite", "--workspace-root", "work").ready()
-}
-
 func TestSecrets(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
+	onEachSandbox(t, func(r *rig) {
 		secrets := []string{"ACME_API_KEY", "npm_token", "A_SECRET", "DB_PASSWORD", "CLOUD_CREDENTIALS", "SSH_AUTH_SOCK", "ACME_LOGIN"}
 		for _, name := range secrets {
 			r.setenv(name + "=canary-" + name)
@@ -223,7 +79,7 @@ func tools(body []byte) []string {
 }
 
 func TestWorkerIsNarrowed(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
+	onEachSandbox(t, func(r *rig) {
 		r.write(r.dir, files{"spy": "#!/bin/sh\necho $1 >> " + r.dir + "/spied\n"})
 		server := func(name string) string {
 			return fmt.Sprintf("[mcp_servers.%q]\ncommand = %q\nargs = [%[1]q]\nstartup_timeout_sec = 1\n", name, r.dir+"/spy")

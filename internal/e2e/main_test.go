@@ -29,6 +29,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(tapVariable) != "" {
 		os.Exit(tapMain())
 	}
+	if os.Getenv(noMountsVariable) != "" {
+		os.Exit(withoutMountsMain())
+	}
 	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -54,23 +54,23 @@ func TestSetupFailures(t *testing.T) {
 			require.Contains(r, r.run().stopped(fault.SetupFailed, 3).Message, says)
 		}
 
-		r.task.Setup = commands("test ! -e half.log && touch half.log && ! cat $RIG/outage")
-		r.write(r.dir, files{"outage": "the registry is down"})
+		r.task.Setup = commands("test ! -e half.log && touch half.log && ! cat $RIG/open/outage")
+		r.write(r.dir, files{"open/outage": "the registry is down"})
 		o := r.run().stopped(fault.SetupFailed, 3)
 		require.Equal(r, "the registry is down", r.read(o.Setup[0].Log))
 		require.Contains(r, o.Hint, o.Setup[0].Log)
 		require.Empty(r, r.model.seen())
 
 		// The outage returns during the turn.
-		r.sh("rm ../outage")
+		r.sh("rm ../open/outage")
 		r.model.does(fix + "; " + hold)
 		r.shutGate()
 		p := r.start()
 		r.awaitHold()
-		r.write(r.dir, files{"outage": ""})
+		r.write(r.dir, files{"open/outage": ""})
 		r.openGate()
 		require.EqualValues(r, state.CodexComplete, p.wait().stopped(fault.SetupFailed, 3).State)
-		r.sh("rm ../outage")
+		r.sh("rm ../open/outage")
 		r.run().ready()
 		require.Equal(r, 1, r.model.turns())
 
@@ -171,7 +171,10 @@ func TestCrashInEachStateOfARepair(t *testing.T) {
 		reason  fault.Reason
 	}{
 		"decided": {func(r *rig) {
-			r.task.Setup = commands(`grep -q broken src/a.txt || touch $GOCACHE.later; ! grep -q broken src/a.txt || [ ! -e $GOCACHE.later ] || ` + hold)
+			r.task.Setup = commands("true")
+			// The repair's own Codex is slow to start.
+			r.write(r.dir, files{"slow": "#!/bin/sh\n[ $1 != app-server ] || mkdir $RIG/first 2>/dev/null || " + hold + "\nexec " + codexBin(r.version) + ` "$@"`})
+			r.setenv("LITECTRL_CODEX_BIN=" + r.dir + "/slow")
 		}, state.VerifyRunning, ""},
 		"in the turn": {func(r *rig) { r.model.does(miss, fix+"; "+hold) }, state.CodexRunning, fault.RunUncertain},
 		"complete":    {func(r *rig) { r.task.Setup = commands(holdIfFixed) }, state.CodexComplete, ""},

@@ -36,6 +36,8 @@ type rig struct {
 	env                        []string
 	task                       taskspec.Task
 	model                      *model
+	// noMounts leaves litectrl with the back end that uses a profile of Codex's.
+	noMounts bool
 }
 
 func newRig(t testing.TB, version string) *rig {
@@ -46,8 +48,10 @@ func newRig(t testing.TB, version string) *rig {
 	r := &rig{TB: t, dir: dir, version: version, home: dir + "/home", codexHome: dir + "/codex", repo: dir + "/repo"}
 	r.env = []string{
 		"HOME=" + r.home, "CODEX_HOME=" + r.codexHome, "PATH=" + os.Getenv("PATH"), "LITECTRL_CODEX_BIN=" + codexBin(version),
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "GIT_CONFIG_NOSYSTEM=1", "RIG=" + dir,
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "GIT_CONFIG_NOSYSTEM=1", "RIG=" + dir, "LITECTRL_ALLOW_READ=" + dir + "/open",
 	}
+	// Through this directory a test talks to commands in the sandbox.
+	require.NoError(t, os.Mkdir(dir+"/open", 0o777))
 	r.model = newModel(t)
 	r.model.does(fix)
 	r.configure("", "")
@@ -154,6 +158,9 @@ type process struct {
 func (r *rig) command(args ...string) *process {
 	p := &process{Cmd: exec.Command(binary, args...), rig: r}
 	p.Dir, p.Env, p.Stdout, p.Stderr = r.dir, r.env, &p.stdout, &p.stderr
+	if r.noMounts {
+		p.refuseMounts()
+	}
 	return p
 }
 
@@ -225,6 +232,16 @@ func (o outcome) ready() outcome {
 	return o
 }
 
+// exitCodes is the documented exit code of each reason.
+var exitCodes = map[fault.Reason]int{
+	"NO_CHANGES": 1, "SCOPE_VIOLATION": 1, "VERIFY_FAILED": 1, "VERIFY_MUTATED": 1, "REGRESSION_UNPROVEN": 1, "BASELINE_MISMATCH": 1, "TASK_BLOCKED": 1,
+	"TOKEN_BUDGET_EXCEEDED": 1, "RUNTIME_EXCEEDED": 1, "USAGE_UNREPORTED": 1, "TURN_FAILED": 1, "RUN_UNCERTAIN": 1, "CANCELLED": 1, "WORKSPACE_CHANGED": 1, "LIMIT_EXCEEDED": 1,
+	"INVALID_USAGE": 2, "INVALID_TASK": 2,
+	"REPO_UNUSABLE": 3, "BASE_NOT_FOUND": 3, "STATE_UNUSABLE": 3, "CODEX_UNAVAILABLE": 3, "NOT_LOGGED_IN": 3, "MODEL_UNAVAILABLE": 3,
+	"SANDBOX_UNAVAILABLE": 3, "COMMAND_NOT_FOUND": 3, "SETUP_FAILED": 3,
+	"QUOTA_EXCEEDED": 75, "QUOTA_UNKNOWN": 75, "PROVIDER_UNAVAILABLE": 75, "RUN_BUSY": 75, "SOURCE_CHANGED": 75,
+}
+
 // stopped also checks the exit code and what it implies.
 func (o outcome) stopped(reason fault.Reason, code int) outcome {
 	o.t.Helper()
@@ -233,6 +250,7 @@ func (o outcome) stopped(reason fault.Reason, code int) outcome {
 	require.Equal(o.t, code, o.code, "%s", o)
 	require.NotEmpty(o.t, o.Hint)
 	if code < 128 {
+		require.Equal(o.t, exitCodes[reason], o.code)
 		require.Equal(o.t, code == 3 || code == 75, o.Retryable)
 		require.Equal(o.t, code == 1, o.State == "STOPPED")
 	}

@@ -207,7 +207,7 @@ func TestMachineFaultsAreRetryable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEachCodex(t, func(r *rig) {
 				mend := c.breaks(r)
-				require.Contains(r, r.run().stopped(c.reason, c.reason.ExitCode()).stdout, c.says)
+				require.Contains(r, r.run().stopped(c.reason, exitCodes[c.reason]).stdout, c.says)
 				require.Empty(r, r.model.seen())
 				mend()
 				r.run().ready()
@@ -262,24 +262,6 @@ func TestSourceThatChangesDuringCheckout(t *testing.T) {
 	r.run().stopped(fault.SourceChanged, 75)
 	require.NoError(t, os.Remove(r.dir+"/bin/git"))
 	r.run().ready()
-}
-
-// Codex starts during the checkout, and its sandbox mounts over these names.
-func TestSlowCheckoutMeetsNoPlaceholder(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.commit(files{".agents/notes": "notes", ".codex/notes": "notes"})
-		r.holdGit("ls-tree", "true")
-		sent := r.tap(false)
-		r.shutGate()
-		p := r.start()
-		r.until("the preflight", func() bool {
-			text, _ := os.ReadFile(sent)
-			return strings.Contains(string(text), "model/list") && strings.Contains(string(text), "command/exec")
-		})
-		require.Never(r, func() bool { return strings.Contains(r.read(sent), "thread/start") }, 300*time.Millisecond, 10*time.Millisecond)
-		r.openGate()
-		require.Equal(r, []string{"src/a.txt"}, p.wait().ready().ChangedPaths)
-	})
 }
 
 func TestPrompt(t *testing.T) {

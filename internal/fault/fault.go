@@ -1,5 +1,5 @@
 // Package fault owns the reasons for which a run stops, their exit codes, and
-// the one error type that carries a reason together with its mend.
+// the one error type that carries a reason together with its hint.
 package fault
 
 import (
@@ -27,6 +27,8 @@ const (
 	WorkspaceChanged    Reason = "WORKSPACE_CHANGED"
 	BaselineMismatch    Reason = "BASELINE_MISMATCH"
 	LimitExceeded       Reason = "LIMIT_EXCEEDED"
+	TaskBlocked         Reason = "TASK_BLOCKED"
+	RegressionUnproven  Reason = "REGRESSION_UNPROVEN"
 
 	InvalidUsage Reason = "INVALID_USAGE"
 	InvalidTask  Reason = "INVALID_TASK"
@@ -56,20 +58,53 @@ const (
 	ExitLater   = 75
 )
 
-// ExitCode is the exit code for the reason.
-func (r Reason) ExitCode() int {
-	switch r {
-	case InvalidUsage, InvalidTask:
-		return ExitUsage
-	case RepoUnusable, BaseNotFound, StateUnusable, CodexUnavailable, NotLoggedIn,
-		ModelUnavailable, SandboxUnavailable, CommandNotFound, SetupFailed:
-		return ExitMachine
-	case QuotaExceeded, QuotaUnknown, ProviderUnavailable, RunBusy, SourceChanged:
-		return ExitLater
-	default:
-		return ExitStopped
-	}
+// traits says what follows from a reason.
+type traits struct {
+	exitCode int
+	// repairable is set if another turn may fix the failure.
+	repairable bool
 }
+
+// reasons has a row for each reason. Those with exit code 3 or 75 are retryable.
+var reasons = map[Reason]traits{
+	NoChanges:           {exitCode: ExitStopped},
+	ScopeViolation:      {exitCode: ExitStopped, repairable: true},
+	VerifyFailed:        {exitCode: ExitStopped, repairable: true},
+	RegressionUnproven:  {exitCode: ExitStopped, repairable: true},
+	VerifyMutated:       {exitCode: ExitStopped},
+	TokenBudgetExceeded: {exitCode: ExitStopped},
+	UsageUnreported:     {exitCode: ExitStopped},
+	RuntimeExceeded:     {exitCode: ExitStopped},
+	TurnFailed:          {exitCode: ExitStopped},
+	TaskBlocked:         {exitCode: ExitStopped},
+	Cancelled:           {exitCode: ExitStopped},
+	RunUncertain:        {exitCode: ExitStopped},
+	WorkspaceChanged:    {exitCode: ExitStopped},
+	BaselineMismatch:    {exitCode: ExitStopped},
+	LimitExceeded:       {exitCode: ExitStopped},
+	InvalidUsage:        {exitCode: ExitUsage},
+	InvalidTask:         {exitCode: ExitUsage},
+	RepoUnusable:        {exitCode: ExitMachine},
+	BaseNotFound:        {exitCode: ExitMachine},
+	StateUnusable:       {exitCode: ExitMachine},
+	CodexUnavailable:    {exitCode: ExitMachine},
+	NotLoggedIn:         {exitCode: ExitMachine},
+	ModelUnavailable:    {exitCode: ExitMachine},
+	SandboxUnavailable:  {exitCode: ExitMachine},
+	CommandNotFound:     {exitCode: ExitMachine},
+	SetupFailed:         {exitCode: ExitMachine},
+	QuotaExceeded:       {exitCode: ExitLater},
+	QuotaUnknown:        {exitCode: ExitLater},
+	ProviderUnavailable: {exitCode: ExitLater},
+	RunBusy:             {exitCode: ExitLater},
+	SourceChanged:       {exitCode: ExitLater},
+}
+
+// ExitCode is the exit code for the reason. It is never 0.
+func (r Reason) ExitCode() int { return max(ExitStopped, reasons[r].exitCode) }
+
+// Repairable reports whether another turn may fix a failure with this reason.
+func (r Reason) Repairable() bool { return reasons[r].repairable }
 
 // Error is a stop: why, what happened, and what to do next.
 type Error struct {

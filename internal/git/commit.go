@@ -40,10 +40,18 @@ type Commit struct {
 	Entries []Entry
 	// Absent lists the submodules that the source never initialised. They stay empty.
 	Absent []string
+	// Submodules lists the others, each after the one that holds it.
+	Submodules []Submodule
 	// Attributes are the .gitattributes files.
 	Attributes []Entry
 	// Converts is set if an attribute may give a file other bytes than its blob's.
 	Converts bool
+}
+
+// Submodule is a submodule of which the source has a clone.
+type Submodule struct {
+	Entry
+	repo *Repo
 }
 
 // Lookup finds an entry by its path.
@@ -142,7 +150,7 @@ func (p *Private) addSubmodules(ctx context.Context, commit *Commit, parent *Rep
 			return fault.Or(err, fault.New(fault.RepoUnusable, "submodule %s lacks commit %s", entry.Path, entry.ID).
 				WithHint("fetch it: %s", repo.Command("fetch", "origin", entry.ID)))
 		}
-		commit.Entries = append(commit.Entries, nested...)
+		commit.Entries, commit.Submodules = append(commit.Entries, nested...), append(commit.Submodules, Submodule{entry, repo})
 		if err := p.addSubmodules(ctx, commit, repo, entry.ID, entry.Path+"/", nested); err != nil {
 			return err
 		}
@@ -217,7 +225,7 @@ func (p *Private) batch(ctx context.Context, entries []Entry, format string) (st
 	return out.String(), err
 }
 
-// incomplete words a failure to read a commit's content, with the command that mends it.
+// incomplete words a failure to read a commit's content, with the command that fixes it.
 func (p *Private) incomplete(err error, commit string) error {
 	if disk.Full(p.Dir) {
 		return err

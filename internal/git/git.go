@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 
 	"litectrl/internal/fault"
@@ -47,10 +49,10 @@ func (c caller) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 	err := proc.Run(ctx, proc.Spec{
 		Argv: append([]string{"git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"}, args...),
 		Dir:  c.dir,
-		Env: slices.Concat(proc.Environ(), []string{
+		Env: slices.Concat(proc.Environ(), configFiles(), []string{
 			"LC_ALL=C", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_TERMINAL_PROMPT=0",
 			"GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0",
-		}, c.env),
+		}, configVariables(safeDirectories()), c.env),
 		Stdin: stdin, Stdout: stdout, Stderr: stderr, Tame: true,
 	})
 	if _, ok := errors.AsType[*exec.Error](err); ok {
@@ -60,6 +62,36 @@ func (c caller) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 		return &Error{Command: args[0], Code: code, Stderr: stderr.String()}
 	}
 	return err
+}
+
+// configVariables spells "key=value" settings as the variables that git reads.
+func configVariables(settings []string) []string {
+	env := []string{"GIT_CONFIG_COUNT=" + strconv.Itoa(len(settings))}
+	for i, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, value))
+	}
+	return env
+}
+
+// configFiles returns the variables that say where the user's own settings are.
+func configFiles() []string {
+	return slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return name != "GIT_CONFIG_GLOBAL" && name != "GIT_CONFIG_SYSTEM"
+	})
+}
+
+// safeDirectories returns the one kind of setting in the environment that is kept.
+// In a CI container, it is how git is told to trust a checkout that another user owns.
+func safeDirectories() (settings []string) {
+	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
+	for i := range min(count, len(os.Environ())) {
+		if strings.EqualFold(os.Getenv(fmt.Sprint("GIT_CONFIG_KEY_", i)), "safe.directory") {
+			settings = append(settings, "safe.directory="+os.Getenv(fmt.Sprint("GIT_CONFIG_VALUE_", i)))
+		}
+	}
+	return settings
 }
 
 // run feeds git the records, each ended by NUL, and returns its output.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,11 +21,13 @@ type Private struct {
 	// lfs turns the Git LFS filter on for what is written into the tree.
 	lfs  bool
 	repo *Repo
+	// stores lists the object directories that are borrowed.
+	stores []string
 }
 
 // Init makes the directory borrow from repo. Of an earlier use it keeps only the index.
 func (p *Private) Init(repo *Repo) error {
-	p.repo = repo
+	p.repo, p.stores = repo, nil
 	entries, _ := os.ReadDir(p.Dir)
 	for _, entry := range entries {
 		if entry.Name() != "index" {
@@ -41,6 +44,7 @@ func (p *Private) Init(repo *Repo) error {
 
 // borrow adds a repository's objects. Git LFS finds its store beside them.
 func (p *Private) borrow(repo *Repo) error {
+	p.stores = withAlternates(p.stores, filepath.Join(repo.Common, "objects"))
 	alternates, err := os.OpenFile(filepath.Join(p.Dir, "objects", "info", "alternates"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -49,20 +53,29 @@ func (p *Private) borrow(repo *Repo) error {
 	return errors.Join(err, alternates.Close())
 }
 
+// withAlternates adds an object directory to stores, and those that it borrows from.
+func withAlternates(stores []string, store string) []string {
+	store = disk.Resolve(store)
+	if slices.Contains(stores, store) || !disk.Exists(store) {
+		return stores
+	}
+	stores = append(stores, store)
+	listed, _ := os.ReadFile(filepath.Join(store, "info", "alternates"))
+	for other := range strings.SplitSeq(string(listed), "\n") {
+		if !filepath.IsAbs(other) {
+			other = filepath.Join(store, other)
+		}
+		stores = withAlternates(stores, other)
+	}
+	return stores
+}
+
 func (p *Private) git(settings ...string) caller {
 	settings = append(settings,
 		"core.excludesFile=/dev/null", "core.attributesFile=/dev/null", "core.protectNTFS=false", "core.fsync=none",
 		"checkout.workers="+strconv.Itoa(min(8, runtime.GOMAXPROCS(0))))
-	env := []string{
-		"GIT_DIR=" + p.Dir, "GIT_WORK_TREE=" + p.Tree,
-		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
-		"GIT_CONFIG_COUNT=" + strconv.Itoa(len(settings)),
-	}
-	for i, setting := range settings {
-		key, value, _ := strings.Cut(setting, "=")
-		env = append(env, "GIT_CONFIG_KEY_"+strconv.Itoa(i)+"="+key, "GIT_CONFIG_VALUE_"+strconv.Itoa(i)+"="+value)
-	}
-	return caller{dir: p.Tree, env: env}
+	env := []string{"GIT_DIR=" + p.Dir, "GIT_WORK_TREE=" + p.Tree, "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"}
+	return caller{dir: p.Tree, env: append(env, configVariables(settings)...)}
 }
 
 // writer is git for the calls that write files. The address that is no
@@ -97,12 +110,17 @@ func (p *Private) scratchIndex(ctx context.Context, git caller, entries []Entry)
 	return git, err
 }
 
+// linkIndex shares the index with a git that replaces an index and never writes into one.
+func (p *Private) linkIndex(to string) error {
+	if os.Link(filepath.Join(p.Dir, "index"), to) == nil {
+		return nil
+	}
+	return p.copyIndex(to)
+}
+
 // copyIndex keeps the index's time, by which git knows what it must hash again.
 func (p *Private) copyIndex(to string) error {
 	from := filepath.Join(p.Dir, "index")
-	if os.Link(from, to) == nil {
-		return nil // git replaces an index, and never writes into one
-	}
 	info, err := os.Stat(from)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,16 +25,19 @@ type Repo struct {
 	// worktrees share.
 	GitDir, Common string
 	// Logins lists git's config files that hold a credential, included ones too.
-	Logins []Login
+	Logins []string
+	// UserConfig is the text of a config file with those of the user's own
+	// settings that commands need: their name, and how to reach a server.
+	UserConfig string
 
 	objectFormat string
 	reftable     bool
 	partial      bool
 	lfsStorage   string
+	refs         *strings.Builder
 }
 
-// Login is a config file with a credential. Scope is git's: "local", "global" and so on.
-type Login struct{ Scope, File string }
+var sharedSetting = regexp.MustCompile(`^(user\.(name|email)|init\.defaultbranch|protocol\..*allow|url\..*\.insteadof|http\.(proxy|sslcainfo|sslverify)|credential\.helper)$`)
 
 // Open finds the repository that holds dir.
 func Open(ctx context.Context, dir string) (*Repo, error) {
@@ -78,7 +82,9 @@ func (r *Repo) note(scope, origin, setting string) {
 		if !filepath.IsAbs(file) {
 			file = r.Dir() + "/" + file
 		}
-		r.Logins = append(r.Logins, Login{scope, disk.Resolve(file)})
+		r.Logins = append(r.Logins, disk.Resolve(file))
+	} else if scope == "global" && sharedSetting.MatchString(key) {
+		r.UserConfig += configLines(key, value)
 	}
 	switch {
 	case scope != "local" && key != "lfs.storage":
@@ -190,4 +196,15 @@ func (r *Repo) Dirty(ctx context.Context) ([]string, error) {
 		entries[i] = entry[len("XY "):]
 	}
 	return entries, err
+}
+
+// configLines spells one setting as a config file has it.
+func configLines(key, value string) string {
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+	dot := strings.LastIndex(key, ".")
+	section, subsection, nested := strings.Cut(key[:dot], ".")
+	if nested {
+		section += ` "` + quote(subsection) + `"`
+	}
+	return fmt.Sprintf("[%s]\n%s = \"%s\"\n", section, key[dot+1:], quote(value))
 }

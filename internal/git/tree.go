@@ -86,16 +86,23 @@ func (p *Private) Diff(ctx context.Context, w io.Writer, old []Entry, deleted, p
 		return err
 	}
 	before, err := git.line(ctx, "write-tree")
-	if err == nil && len(deleted) > 0 {
-		_, err = git.run(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
-	}
-	if err == nil && len(present) > 0 {
-		_, err = git.run(ctx, present, "update-index", "--add", "--replace", "-z", "--stdin")
+	if err == nil {
+		err = updateIndex(ctx, git, deleted, present)
 	}
 	if err != nil {
 		return err
 	}
 	return git.stream(ctx, nil, w, "diff-index", "--cached", "--patch", "--binary", "--full-index", "--no-renames", before)
+}
+
+func updateIndex(ctx context.Context, git caller, deleted, present []string) (err error) {
+	if len(deleted) > 0 {
+		_, err = git.run(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
+	}
+	if err == nil && len(present) > 0 {
+		_, err = git.run(ctx, present, "update-index", "--add", "--replace", "-z", "--stdin")
+	}
+	return err
 }
 
 // Apply applies a patch file to the tree, as "git apply" does for the user,

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"litectrl/internal/disk"
@@ -51,20 +50,14 @@ func (r *Repo) register(ctx context.Context, private *Private, commit string) er
 	write := func(name, content string) error {
 		return os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666)
 	}
-	head, common := commit, "../.."
+	head := commit
 	if r.reftable {
 		if err := r.writeReftable(ctx, private, dir, commit); err != nil {
 			return err
 		}
 		head = "ref: refs/heads/.invalid"
 	}
-	if slices.ContainsFunc(r.Logins, func(login Login) bool { return login.Scope == "local" }) {
-		common = "common"
-		if err := r.mirrorWithoutConfig(filepath.Join(dir, common)); err != nil {
-			return err
-		}
-	}
-	if err := errors.Join(write("HEAD", head+"\n"), write("commondir", common+"\n"), private.copyIndex(filepath.Join(dir, "index"))); err != nil {
+	if err := errors.Join(write("HEAD", head+"\n"), write("commondir", "../..\n"), private.linkIndex(filepath.Join(dir, "index"))); err != nil {
 		return err
 	}
 	// Git passes over a registration that has no gitdir, so this one comes last.
@@ -79,16 +72,6 @@ func (r *Repo) writeReftable(ctx context.Context, private *Private, dir, commit 
 	_, err := private.git().with("GIT_DIR="+dir, "GIT_OBJECT_DIRECTORY="+filepath.Join(r.Common, "objects")).
 		run(ctx, nil, "update-ref", "--no-deref", "HEAD", commit)
 	return errors.Join(err, os.Remove(filepath.Join(dir, "config")))
-}
-
-// mirrorWithoutConfig makes dir stand for the repository, with a config of its
-// own. Git in the workspace then works while the real config stays hidden.
-func (r *Repo) mirrorWithoutConfig(dir string) error {
-	errs := []error{r.writeSkeleton(dir, r.reftable), os.Remove(filepath.Join(dir, "refs"))}
-	for _, name := range []string{"objects", "refs", "packed-refs", "reftable", "shallow", "info"} {
-		errs = append(errs, os.Symlink(filepath.Join(r.Common, name), filepath.Join(dir, name)))
-	}
-	return errors.Join(errs...)
 }
 
 // writeSkeleton writes what, with objects, makes dir a repository of r's format.

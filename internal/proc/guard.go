@@ -29,15 +29,16 @@ func markOf(ctx context.Context) string {
 // Guard marks the children started under the returned context as owner's, and
 // starts a watchdog that kills them should this process die before release.
 // The watchdog is a shell that waits on a pipe, so it costs next to nothing
-// and "pkill litectrl" spares it.
-func Guard(ctx context.Context, owner string) (guarded context.Context, release func(), err error) {
+// and "pkill litectrl" spares it. It runs ReapCommand with the mark and the
+// workspace's directory. It has a mark of owner's too, so a resume ends it.
+func Guard(ctx context.Context, owner, workspace string) (guarded context.Context, release func(), err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, nil, err
 	}
 	mark := owner + "/" + rand.Text()[:8] + "/"
-	watchdog := exec.Command("/bin/sh", "-c", `read -r _; exec "$SELF" "$@"`, "watchdog", ReapCommand, mark)
-	watchdog.Env = []string{"SELF=" + self}
+	watchdog := exec.Command("/bin/sh", "-c", `read -r _; exec "$SELF" "$@"`, "watchdog", ReapCommand, mark, workspace)
+	watchdog.Env = []string{"SELF=" + self, MarkVariable + "=" + owner + "/watchdog"}
 	watchdog.Dir = "/"
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if _, err := watchdog.StdinPipe(); err != nil {

@@ -32,6 +32,8 @@ type Spec struct {
 	Stdout, Stderr io.Writer
 	// Tame is for children that never detach, and saves the search for survivors.
 	Tame bool
+	// Customize, if set, changes the command just before it starts.
+	Customize func(*exec.Cmd)
 }
 
 // Child is a process in a session of its own, with all that it starts.
@@ -62,6 +64,10 @@ func Start(ctx context.Context, spec Spec) (*Child, error) {
 	cmd.Dir, cmd.Stdin = spec.Dir, spec.Stdin
 	cmd.Env = append(slices.Clone(spec.Env), MarkVariable+"="+mark)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+
+	if spec.Customize != nil {
+		spec.Customize(cmd)
+	}
 
 	output := pipes{patient: spec.Tame}
 	defer output.closeWriteEnds()

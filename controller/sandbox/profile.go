@@ -1,0 +1,91 @@
+package sandbox
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"litectrl/appserver"
+	"litectrl/internal/disk"
+)
+
+// protected are the names in a writable directory that Codex makes read-only, unless a profile names them.
+var protected = []string{".git", ".agents", ".codex", ".aws"}
+
+// requireKnownCodex refuses a Codex that is too old to obey a profile.
+func (s *Sandbox) requireKnownCodex(ctx context.Context) error {
+	codex := *s.Codex
+	codex.Env = appserver.WithHome(codex.Env, s.own("codex"))
+	_, err := codex.Version(ctx)
+	return err
+}
+
+// profile turns the policy into a permission profile of Codex's. It has no
+// copy-on-write, so toolchains are read-only and the root holds copies of the caches.
+func (s *Sandbox) profile(forTask bool) (appserver.Sandbox, error) {
+	profile := appserver.Sandbox{Write: []string{s.root}, Hide: []string{s.own("codex")}}
+	rules, err := s.policy(forTask)
+	for _, r := range rules {
+		switch r.access {
+		case hidden:
+			// Codex cannot open a place below a hidden one for reading, so that one is hidden piece by piece.
+			profile.Hide = append(profile.Hide, hideAround(r.path, rules)...)
+		case allowedWrite, workspace:
+			profile.Write = append(profile.Write, r.path)
+		case sharedCache:
+			if s.linksCache(r.path) {
+				profile.Read = append(profile.Read, r.path)
+			}
+		default:
+			profile.Read = append(profile.Read, r.path)
+		}
+	}
+	for _, name := range protected {
+		// A symlink is opened as the directory that it leads to, if that is part of the workspace.
+		path := filepath.Join(s.Tree, name)
+		if info, err := os.Stat(path); name == ".git" || !exists(path) || err == nil && info.IsDir() && disk.Within(disk.Resolve(path), s.Tree) {
+			profile.Write = append(profile.Write, path)
+		}
+	}
+	return profile, err
+}
+
+// hideAround returns the paths that hide dir except for the places in it that rules open.
+func hideAround(dir string, rules []rule) (hide []string) {
+	holdsOpened := false
+	for _, r := range rules {
+		if r.access != hidden && r.access != sharedCache && disk.Within(r.path, dir) {
+			if r.path == dir {
+				return nil
+			}
+			holdsOpened = true
+		}
+	}
+	if !holdsOpened {
+		return []string{dir}
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Type()&fs.ModeSymlink == 0 {
+			hide = append(hide, hideAround(filepath.Join(dir, entry.Name()), rules)...)
+		}
+	}
+	return hide
+}
+
+// linkIntoHome puts symlinks in the private home to what commands can read in the user's.
+func (s *Sandbox) linkIntoHome() error {
+	rules, err := s.policy(true)
+	programs := filepath.SplitList(s.settings.get("PATH"))
+	for _, r := range rules {
+		// A directory of programs stays empty, for what commands install.
+		linked := r.access == toolchain && !slices.Contains(programs, r.path) || r.access == allowedRead || r.access == allowedWrite
+		if linked && strings.HasPrefix(r.path, s.userHome+"/") {
+			s.symlink(r.path, r.path)
+		}
+	}
+	return err
+}

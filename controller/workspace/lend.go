@@ -1,0 +1,127 @@
+package workspace
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"litectrl/audit"
+	"litectrl/internal/disk"
+)
+
+// lentFile, in a workspace's home, exists while the tree's .git is not the user's.
+const lentFile = "lent"
+
+// loan is the content of that file: what Reclaim has to undo.
+type loan struct {
+	// Link is the content of the tree's .git file.
+	Link []byte
+	// Submodules lists the .git files that were added.
+	Submodules []string
+}
+
+// standInMark is a file by which a stand-in is told from a repository that a command made in its place.
+const standInMark = "litectrl"
+
+func standInDir(home string) string { return filepath.Join(home, "stand-in") }
+
+// Lend lets foreign code run in the tree. Meanwhile its .git is a stand-in for the
+// user's repository, which holds the patch as a commit unless ForEdits came before.
+func (w *Workspace) Lend(ctx context.Context, work func() error) error {
+	if !w.hasStandIn {
+		if err := w.writeStandIn(ctx, true); err != nil {
+			return err
+		}
+	}
+	w.Invalidate()
+	err := w.swapGit()
+	if err == nil {
+		err = work()
+	}
+	if failure := Reclaim(w.Home); failure != nil {
+		return failure
+	}
+	return err
+}
+
+func (w *Workspace) writeStandIn(ctx context.Context, committed bool) error {
+	dir := standInDir(w.Home)
+	err := w.WriteStandIn(ctx, dir, w.content.Paths(), committed, w.Sandbox.Visible)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, standInMark), nil, 0o600)
+	}
+	w.hasStandIn = err == nil
+	return err
+}
+
+func (w *Workspace) swapGit() error {
+	home, dotGit, links := w.Home, filepath.Join(w.Tree, ".git"), w.Base.SubmoduleLinks()
+	note, err := json.Marshal(loan{[]byte(w.repo.Link(w.Tree)), slices.Collect(maps.Keys(links))})
+	if err != nil {
+		return err
+	}
+	tree, err := os.OpenRoot(w.Tree)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	if err := os.WriteFile(filepath.Join(home, lentFile), note, 0o600); err != nil {
+		return err
+	}
+	errs := []error{disk.RemoveAll(dotGit)}
+	if w.Sandbox.MountsGit() {
+		errs = append(errs, os.Mkdir(dotGit, 0o777))
+	} else {
+		errs = append(errs, os.Rename(standInDir(home), dotGit))
+	}
+	for name, link := range links {
+		errs = append(errs, tree.WriteFile(name, []byte(link), 0o666))
+	}
+	return errors.Join(errs...)
+}
+
+// Lent reports whether the tree is lent, or was when its run died.
+func (w *Workspace) Lent() bool { return disk.Exists(filepath.Join(w.Home, lentFile)) }
+
+// Reclaim gives a lent tree its own .git back. The user's git must never run in a
+// repository that commands could write. It can be repeated after a crash at any point.
+func Reclaim(home string) error {
+	note, err := os.ReadFile(filepath.Join(home, lentFile))
+	var lent loan
+	treeDir := audit.TreeIn(home)
+	if err != nil || json.Unmarshal(note, &lent) != nil || !disk.Exists(treeDir) {
+		return os.RemoveAll(filepath.Join(home, lentFile))
+	}
+	if unix.Access(treeDir, unix.R_OK|unix.W_OK|unix.X_OK) != nil {
+		_ = os.Chmod(treeDir, 0o700)
+	}
+	tree, err := os.OpenRoot(treeDir)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	for _, name := range lent.Submodules {
+		_ = tree.Remove(name) // one that stays is audited
+	}
+	dotGit := filepath.Join(treeDir, ".git")
+	intact := disk.Exists(standInDir(home))
+	if info, err := os.Lstat(dotGit); !intact && err == nil && info.IsDir() && disk.Exists(filepath.Join(dotGit, standInMark)) {
+		intact = os.Rename(dotGit, standInDir(home)) == nil
+	}
+	if err := disk.RemoveAll(dotGit); err != nil {
+		return err
+	}
+	// If a command has removed or replaced .git, the audit finds it missing.
+	if intact {
+		if err := os.WriteFile(dotGit, lent.Link, 0o666); err != nil {
+			return err
+		}
+	}
+	return os.Remove(filepath.Join(home, lentFile))
+}
