@@ -126,10 +126,10 @@ func (j *job) rehearse(ctx context.Context, w *workspace.Workspace, plan *Plan) 
 	case err != nil:
 		j.note("if a turn is needed, it will not start: " + j.masked(fault.From(err)).Message)
 		plan.CodexVersion = worker.Server.Version
-		return w.Lend(ctx, func() error { return worker.Probe(ctx) })
+		return w.LendToModel(ctx, func() error { return worker.Probe(ctx) })
 	}
 	plan.CodexVersion, plan.Model = worker.Server.Version, Optional(worker.Admission.Model)
-	return w.Lend(ctx, func() error { return worker.startThread(ctx, j.task) })
+	return w.LendToModel(ctx, func() error { return worker.startThread(ctx, j.task) })
 }
 
 func (j *job) note(message string) {

@@ -41,7 +41,7 @@ func (r *run) turn(ctx context.Context) error {
 		return err
 	}
 	var outcome appserver.Outcome
-	err = r.workspace.Lend(ctx, func() (err error) {
+	err = r.workspace.LendToModel(ctx, func() (err error) {
 		defer r.closeWorker()
 		if err := r.worker.startThread(ctx, r.task); err != nil {
 			return err

@@ -104,7 +104,7 @@ func (d *doctor) checkCodex(ctx context.Context) {
 // emptySandbox returns the sandbox of a task with no project.
 func (d *doctor) emptySandbox(ctx context.Context, home string) (*sandbox.Sandbox, error) {
 	project := sandbox.Project{Home: home, Tree: filepath.Join(home, "tree"), StandIn: filepath.Join(home, "git"), Base: &git.Commit{}}
-	if err := errors.Join(os.Mkdir(project.Tree, 0o700), os.Mkdir(project.StandIn, 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(project.Tree+"/.git", 0o700), os.Mkdir(project.StandIn, 0o700)); err != nil {
 		return nil, err
 	}
 	box, err := d.NewSandbox(ctx, &taskspec.Task{Sandbox: taskspec.Strict}, project)

@@ -95,10 +95,7 @@ func (s *Sandbox) ForModel() (*Model, appserver.Options, error) {
 	case External:
 		return m, options, nil
 	case Mounts:
-		options.Sandbox = &appserver.Sandbox{Read: []string{s.Codex.Root}, Write: []string{s.Dir}, Hide: []string{s.own("codex")}}
-		for _, name := range protected {
-			options.Sandbox.Write = append(options.Sandbox.Write, filepath.Join(s.Dir, name))
-		}
+		options.Sandbox = &appserver.Sandbox{Read: []string{s.Codex.Root}, Write: append(s.unprotectedForModel(), s.Dir), Hide: []string{s.own("codex")}}
 	default:
 		options.Sandbox = new(appserver.Sandbox)
 		*options.Sandbox, err = s.profile(false)
@@ -121,19 +118,32 @@ func (m *Model) launch(ctx context.Context, spec proc.Spec) (child *proc.Child, 
 // Enter gives the model's commands the sandbox as it now stands. It must come before the first of them.
 func (m *Model) Enter() error {
 	s := m.sandbox
-	if s.Backend != Mounts {
+	if s.Backend == External {
 		return nil
+	}
+	if err := s.makeUnprotected(); err != nil || s.Backend == Profile {
+		return err
 	}
 	layout, err := s.layout(false)
 	if err != nil {
 		return err
 	}
+	for _, path := range s.unprotectedForModel() {
+		if !s.MountsGit() || filepath.Base(path) != ".git" {
+			layout.Mounts = append(layout.Mounts, mounts.Mount{Kind: mounts.Writable, Path: path, Sources: []string{s.inTree(path)}})
+		}
+	}
 	m.mountPoints = s.newMountPoints(layout)
-	if err := m.namespace.Mount(layout); err != nil || s.Dir == s.Tree {
+	if err := m.namespace.Mount(layout); err != nil {
 		return mountFault(err)
 	}
-	// Codex must find the workspace where its commands do.
-	return mountFault(m.namespace.Mount(mounts.Layout{Root: "/", Mounts: []mounts.Mount{{Kind: mounts.Writable, Path: s.Dir, Sources: []string{s.Tree}}}}))
+
+	// Codex itself must find the workspace where its commands do.
+	forCodex := mounts.Layout{Root: "/", Mounts: []mounts.Mount{{Kind: mounts.Writable, Path: s.Dir, Sources: []string{s.Tree}}}}
+	for name := range s.ProtectedLinks() {
+		forCodex.Mounts = append(forCodex.Mounts, mounts.Mount{Kind: mounts.ReadOnly, Path: filepath.Join(s.Dir, name), Sources: []string{os.DevNull}})
+	}
+	return mountFault(m.namespace.Mount(forCodex))
 }
 
 // Thread returns the environment of the model's commands.

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"litectrl/internal/fault"
 	"litectrl/internal/mounts"
 	"litectrl/internal/proc"
@@ -50,13 +48,10 @@ func (s *Sandbox) layout(forTask bool) (mounts.Layout, error) {
 	rules, err := s.policy(forTask)
 	for _, r := range rules {
 		m := mounts.Mount{Kind: mounts.ReadOnly, Path: r.path, Sources: []string{r.source}}
-		var stat unix.Stat_t
-		isDir := unix.Stat(r.source, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 		switch r.access {
 		case toolchain:
-			// An overlay cannot copy another user's files. And the user may delete a toolchain at any time.
-			m.Optional = true
-			if isDir && int(stat.Uid) == os.Getuid() {
+			m.Optional = true // the user may delete one at any time
+			if isOwnDir(r.path) {
 				m.Otherwise = new(m)
 				m.Kind = mounts.CopyOnWrite
 			}
@@ -64,7 +59,7 @@ func (s *Sandbox) layout(forTask bool) (mounts.Layout, error) {
 			m.Kind, m.Sources, m.Optional = mounts.CopyOnWrite, s.cacheLayers(r.path), true
 		case hidden:
 			m.Sources = []string{os.DevNull}
-			if isDir {
+			if info, err := os.Stat(r.path); err == nil && info.IsDir() {
 				m.Kind, m.Sources = mounts.Private, nil
 			}
 		case allowedWrite, workspace:

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"litectrl/appserver"
 	"litectrl/internal/disk"
 	"litectrl/internal/fault"
@@ -74,6 +76,7 @@ func (s *Sandbox) policy(forTask bool) ([]rule, error) {
 		above, covered := ruleAt(kept, r.path)
 		switch {
 		case r.access == hidden && (!covered || above.access == hidden):
+		case covered && above.access == systemFiles && r.access == toolchain && !isOwnDir(r.path):
 		case covered && above.access == workspace && (r.access < allowedRead || exists(s.inTree(r.path))):
 			// Nothing takes the place of the content that is judged.
 		case covered && above.access == allowedWrite && r.access != hidden && r.access < allowedRead:
@@ -138,6 +141,12 @@ func (s *Sandbox) Visible(store string) string {
 
 // inTree returns the real path of what commands see below Dir.
 func (s *Sandbox) inTree(path string) string { return s.Tree + strings.TrimPrefix(path, s.Dir) }
+
+// isOwnDir reports whether an overlay can show a path. It cannot copy another user's files.
+func isOwnDir(path string) bool {
+	var stat unix.Stat_t
+	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR && int(stat.Uid) == os.Getuid()
+}
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

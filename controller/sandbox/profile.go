@@ -12,9 +12,6 @@ import (
 	"litectrl/internal/disk"
 )
 
-// protected are the names in a writable directory that Codex makes read-only, unless a profile names them.
-var protected = []string{".git", ".agents", ".codex", ".aws"}
-
 // requireKnownCodex refuses a Codex that is too old to obey a profile.
 func (s *Sandbox) requireKnownCodex(ctx context.Context) error {
 	codex := *s.Codex
@@ -26,7 +23,7 @@ func (s *Sandbox) requireKnownCodex(ctx context.Context) error {
 // profile turns the policy into a permission profile of Codex's. It has no
 // copy-on-write, so toolchains are read-only and the root holds copies of the caches.
 func (s *Sandbox) profile(forTask bool) (appserver.Sandbox, error) {
-	profile := appserver.Sandbox{Write: []string{s.root}, Hide: []string{s.own("codex")}}
+	profile := appserver.Sandbox{Write: []string{s.root}}
 	rules, err := s.policy(forTask)
 	for _, r := range rules {
 		switch r.access {
@@ -43,10 +40,23 @@ func (s *Sandbox) profile(forTask bool) (appserver.Sandbox, error) {
 			profile.Read = append(profile.Read, r.path)
 		}
 	}
+	// A program can be reached through a link such as "current".
+	for link := range s.places.links {
+		if _, covered := ruleAt(rules, link); !covered && within(disk.Resolve(link), s.places.tools) {
+			profile.Read = append(profile.Read, link)
+		}
+	}
+	if !within(s.own("codex"), profile.Hide) {
+		profile.Hide = append(profile.Hide, s.own("codex"))
+	}
+	if !forTask {
+		profile.Write = append(profile.Write, s.unprotectedForModel()...)
+		return profile, err
+	}
+	// This profile serves one command, so a symlink cannot change between the look and its use.
 	for _, name := range protected {
-		// A symlink is opened as the directory that it leads to, if that is part of the workspace.
 		path := filepath.Join(s.Tree, name)
-		if info, err := os.Stat(path); name == ".git" || !exists(path) || err == nil && info.IsDir() && disk.Within(disk.Resolve(path), s.Tree) {
+		if info, err := os.Stat(path); name == ".git" || err == nil && info.IsDir() && disk.Within(disk.Resolve(path), s.Tree) {
 			profile.Write = append(profile.Write, path)
 		}
 	}

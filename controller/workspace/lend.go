@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"litectrl/audit"
+	"litectrl/controller/sandbox"
 	"litectrl/internal/disk"
 )
 
@@ -24,6 +25,8 @@ type loan struct {
 	Link []byte
 	// Submodules lists the .git files that were added.
 	Submodules []string
+	// Symlinks holds the target of each symlink that was taken away.
+	Symlinks map[string]string
 }
 
 // standInMark is a file by which a stand-in is told from a repository that a command made in its place.
@@ -33,14 +36,24 @@ func standInDir(home string) string { return filepath.Join(home, "stand-in") }
 
 // Lend lets foreign code run in the tree. Meanwhile its .git is a stand-in for the
 // user's repository, which holds the patch as a commit unless ForEdits came before.
-func (w *Workspace) Lend(ctx context.Context, work func() error) error {
+func (w *Workspace) Lend(ctx context.Context, work func() error) error { return w.lend(ctx, nil, work) }
+
+// LendToModel is Lend for a turn. Without mounts, the symlinks that would stop Codex's sandbox are gone meanwhile.
+func (w *Workspace) LendToModel(ctx context.Context, work func() error) error {
+	if w.Sandbox.Backend != sandbox.Profile {
+		return w.Lend(ctx, work)
+	}
+	return w.lend(ctx, w.Sandbox.ProtectedLinks(), work)
+}
+
+func (w *Workspace) lend(ctx context.Context, symlinks map[string]string, work func() error) error {
 	if !w.hasStandIn {
 		if err := w.writeStandIn(ctx, true); err != nil {
 			return err
 		}
 	}
 	w.Invalidate()
-	err := w.swapGit()
+	err := w.beginLoan(symlinks)
 	if err == nil {
 		err = work()
 	}
@@ -60,9 +73,9 @@ func (w *Workspace) writeStandIn(ctx context.Context, committed bool) error {
 	return err
 }
 
-func (w *Workspace) swapGit() error {
+func (w *Workspace) beginLoan(symlinks map[string]string) error {
 	home, dotGit, links := w.Home, filepath.Join(w.Tree, ".git"), w.Base.SubmoduleLinks()
-	note, err := json.Marshal(loan{[]byte(w.repo.Link(w.Tree)), slices.Collect(maps.Keys(links))})
+	note, err := json.Marshal(loan{[]byte(w.repo.Link(w.Tree)), slices.Collect(maps.Keys(links)), symlinks})
 	if err != nil {
 		return err
 	}
@@ -79,6 +92,9 @@ func (w *Workspace) swapGit() error {
 		errs = append(errs, os.Mkdir(dotGit, 0o777))
 	} else {
 		errs = append(errs, os.Rename(standInDir(home), dotGit))
+	}
+	for name := range symlinks {
+		errs = append(errs, tree.Remove(name))
 	}
 	for name, link := range links {
 		errs = append(errs, tree.WriteFile(name, []byte(link), 0o666))
@@ -108,6 +124,10 @@ func Reclaim(home string) error {
 	defer tree.Close()
 	for _, name := range lent.Submodules {
 		_ = tree.Remove(name) // one that stays is audited
+	}
+	for name, target := range lent.Symlinks {
+		// Codex may have left an empty directory there. If either call fails, the audit shows it.
+		_, _ = tree.Remove(name), tree.Symlink(target, name)
 	}
 	dotGit := filepath.Join(treeDir, ".git")
 	intact := disk.Exists(standInDir(home))

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"litectrl/controller"
 	"litectrl/internal/disk"
 	"litectrl/internal/fault"
+	"litectrl/internal/scripted"
 	"litectrl/taskspec"
 )
 
@@ -301,3 +303,17 @@ func (b *syncBuffer) String() string {
 	defer b.mutex.Unlock()
 	return b.buffer.String()
 }
+
+// calls makes each turn run pieces of tool code, one a step, and then finish.
+func (m *model) calls(code ...string) {
+	m.follows(func(w http.ResponseWriter, _ *http.Request, request scripted.Request, _ int) {
+		reply := scripted.Reply{Message: "Done.", Tokens: stepTokens}
+		if step := len(request.Outputs); step < len(code) {
+			reply.Code = code[step]
+		}
+		scripted.Write(w, request, reply)
+	})
+}
+
+// printed is output with the line breaks that Codex has escaped.
+func (m *model) printed() string { return strings.ReplaceAll(m.output(), `\n`, "\n") }

@@ -12,13 +12,13 @@ import (
 )
 
 func TestToolGitLFS(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
+	onEachSandbox(t, func(r *rig) {
 		r.sh("git lfs install --skip-repo; git lfs track '*.bin'; git config -f .lfsconfig lfs.url " + r.model.URL)
 		r.commit(files{"src/large.bin": "large\x00content", "kept.bin": "kept\x00content"})
 		const look = "find .git/lfs/objects .git/hooks -type f | sort"
 		source := r.sh(look)
 		r.model.does(fix + "; echo more >> src/large.bin")
-		r.task.Verify = commands("grep -aq content kept.bin && grep -aq contentmore src/large.bin")
+		r.task.Verify = commands("grep -aq content kept.bin && grep -aq contentmore src/large.bin", `test -z "$(git status --porcelain)" && rm kept.bin && git restore kept.bin && grep -aq content kept.bin`)
 		require.Equal(r, []string{"src/a.txt", "src/large.bin"}, r.run().ready().ChangedPaths)
 		require.Equal(r, source, r.sh(look))
 		require.Zero(r, r.litectrl("apply", "task", "--repo", r.repo).code)
@@ -47,4 +47,28 @@ func TestToolPythonTestsThePatchAndNotAnInstalledCopy(t *testing.T) {
 			r.run().ready()
 		})
 	}
+}
+
+func TestToolPythonForTheModel(t *testing.T) {
+	onEachSandbox(t, func(r *rig) {
+		r.commit(files{"pyproject.toml": "", "src/calc.py": "where = 'workspace'\n", "tests/run.py": `import asyncio, calc
+async def main(): print(await asyncio.to_thread(lambda: calc.where))
+asyncio.run(main())`})
+		r.write(r.sh("python3 -m site --user-site"), files{"calc.py": "where = 'installed'\n"})
+		r.model.does(fix + "; python3 tests/run.py")
+		r.task.Verify = [][]string{{"python3", "tests/run.py"}}
+		require.Equal(r, "workspace\n", r.read(r.run().ready().Verification[0].Log))
+		require.Contains(r, r.model.printed(), "workspace\n")
+	})
+}
+
+func TestToolPreCommitSeesANewFile(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		r.commit(files{".pre-commit-config.yaml": "repos: [{repo: local, hooks: [{id: bad, name: bad, language: pygrep, entry: '^bad$'}]}]\n"})
+		r.task.Setup, r.task.Verify = [][]string{{"pre-commit", "install"}}, [][]string{{"pre-commit", "run", "--all-files"}}
+		r.run().ready()
+		r.task.Goal = "Add a file."
+		r.model.does("echo bad > src/new")
+		require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "src/new:1:bad")
+	})
 }
