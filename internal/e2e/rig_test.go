@@ -40,6 +40,8 @@ type rig struct {
 	model                      *model
 	// noMounts leaves litectrl with the back end that uses a profile of Codex's.
 	noMounts bool
+	// prefix is a command that starts each litectrl.
+	prefix []string
 }
 
 func newRig(t testing.TB, version string) *rig {
@@ -158,7 +160,8 @@ type process struct {
 }
 
 func (r *rig) command(args ...string) *process {
-	p := &process{Cmd: exec.Command(binary, args...), rig: r}
+	argv := slices.Concat(r.prefix, []string{binary}, args)
+	p := &process{Cmd: exec.Command(argv[0], argv[1:]...), rig: r}
 	p.Dir, p.Env, p.Stdout, p.Stderr = r.dir, r.env, &p.stdout, &p.stderr
 	if r.noMounts {
 		p.refuseMounts()
