@@ -21,6 +21,8 @@ require (
 	modernc.org/sqlite v1.64.0
 )
 
+require github.com/coder/websocket v1.8.15
+
 require (
 	github.com/clipperhouse/uax29/v2 v2.2.0 // indirect
 	github.com/google/uuid v1.6.0 // indirect

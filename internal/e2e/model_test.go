@@ -26,24 +26,18 @@ type model struct {
 	mutex    sync.Mutex
 	script   script
 	requests []scripted.Request
-	// usage is the account's rate_limit, as JSON; "" makes it unreadable.
+	// usage is the account's rate_limit, as JSON, with any members that follow it; "" makes it unreadable.
 	usage string
+	drop  func(event string) bool
+	// routes takes the further services that a test needs.
+	routes *http.ServeMux
 }
 
 func newModel(t testing.TB) *model {
-	m := &model{}
 	routes := http.NewServeMux()
-	routes.HandleFunc(scripted.Route, func(w http.ResponseWriter, r *http.Request) {
-		request, err := scripted.Read(r)
-		if err != nil {
-			return // Codex was killed while it asked
-		}
-		m.mutex.Lock()
-		m.requests = append(m.requests, request)
-		script := m.script
-		m.mutex.Unlock()
-		script(w, r, request, m.turns()-1)
-	})
+	m := &model{routes: routes}
+	routes.HandleFunc(scripted.Route, m.answer)
+	routes.HandleFunc("GET /v1/responses", m.serveSocket)
 	routes.HandleFunc("/backend-api/wham/usage", func(w http.ResponseWriter, _ *http.Request) {
 		m.mutex.Lock()
 		defer m.mutex.Unlock()
@@ -61,6 +55,18 @@ func newModel(t testing.TB) *model {
 		m.Close()
 	})
 	return m
+}
+
+func (m *model) answer(w http.ResponseWriter, r *http.Request) {
+	request, err := scripted.Read(r)
+	if err != nil {
+		return // Codex was killed while it asked
+	}
+	m.mutex.Lock()
+	m.requests = append(m.requests, request)
+	script := m.script
+	m.mutex.Unlock()
+	script(w, r, request, m.turns()-1)
 }
 
 func (m *model) follows(s script) {
@@ -94,10 +100,13 @@ func (m *model) seen() []scripted.Request {
 	return slices.Clone(m.requests)
 }
 
-// prompts lists the prompt of each turn that was started.
+// prompts lists the prompt of each turn that was started. A request that Codex
+// sends again is no new turn.
 func (m *model) prompts() (prompts []string) {
+	threads := map[string]bool{}
 	for _, request := range m.seen() {
-		if len(request.Outputs) == 0 {
+		if !threads[request.Thread] {
+			threads[request.Thread] = true
 			prompts = append(prompts, request.Prompt)
 		}
 	}
@@ -136,12 +145,38 @@ func (r *rig) configure(top, end string) {
 
 // logIn gives Codex a made-up ChatGPT login with an empty quota.
 func (r *rig) logIn() {
+	r.saveLogin(madeUpToken("pro", farFuture))
+	r.configure("", "requires_openai_auth = true\n")
+}
+
+// useBuiltInProvider gives Codex what real users have: a ChatGPT login, and its
+// own provider over a WebSocket. Settings are lines for the top of config.toml.
+func (r *rig) useBuiltInProvider(settings ...string) {
+	r.saveLogin(madeUpToken("pro", farFuture))
+	// Where Codex falls back to HTTP, it would compress its requests.
+	r.write(r.codexHome, files{"config.toml": strings.Join(settings, "\n") + fmt.Sprintf(`
+model = "gpt-5.6-sol"
+openai_base_url = "%[1]s/v1"
+chatgpt_base_url = "%[1]s/backend-api/"
+analytics.enabled = false
+features.enable_request_compression = false
+`, r.model.URL)})
+}
+
+// farFuture is when a login that needs no refresh expires.
+const farFuture = 4_000_000_000
+
+func madeUpToken(plan string, expires int64) string {
 	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
-	token := encode(`{"alg":"none"}`) + "." +
-		encode(`{"exp":4000000000,"email":"user@example.com","https://api.openai.com/auth":{"chatgpt_plan_type":"pro","chatgpt_account_id":"account"}}`) + ".c2ln"
+	return encode(`{"alg":"none"}`) + "." + encode(fmt.Sprintf(`{"exp":%d,"email":"user@example.com","https://api.openai.com/auth":`+
+		`{"chatgpt_plan_type":%q,"chatgpt_account_id":"account","chatgpt_user_id":"user","user_id":"user"}}`, expires, plan)) + ".c2ln"
+}
+
+// saveLogin also sends any refresh of the login to the model's server.
+func (r *rig) saveLogin(token string) {
 	r.write(r.codexHome, files{"auth.json": fmt.Sprintf(
 		`{"auth_mode": "chatgpt", "last_refresh": %q, "tokens": {"id_token": %q, "access_token": %[2]q, "refresh_token": "made-up-refresh", "account_id": "account"}}`,
 		time.Now().UTC().Format(time.RFC3339), token)})
-	r.configure("", "requires_openai_auth = true\n")
+	r.setenv("CODEX_REFRESH_TOKEN_URL_OVERRIDE=" + r.model.URL + "/oauth/token")
 	r.model.setQuota(0, 0)
 }

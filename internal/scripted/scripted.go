@@ -12,6 +12,8 @@ import (
 
 // Request is one request that Codex made of the model.
 type Request struct {
+	// Thread is the same in all the requests of one conversation.
+	Thread string
 	// Prompt is the last thing that the user said.
 	Prompt string
 	// Outputs holds what each tool call of the turn has returned so far.
@@ -71,7 +73,10 @@ func Read(r *http.Request) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	var parts struct{ Instructions, Tools, Input json.RawMessage }
+	var parts struct {
+		Instructions, Tools, Input json.RawMessage
+		Thread                     string `json:"prompt_cache_key"`
+	}
 	if err := json.Unmarshal(body, &parts); err != nil {
 		return Request{}, err
 	}
@@ -82,7 +87,7 @@ func Read(r *http.Request) (Request, error) {
 	if err := json.Unmarshal(parts.Input, &input); err != nil {
 		return Request{}, err
 	}
-	request := Request{Body: body, Size: len(parts.Instructions) + len(parts.Tools) + len(parts.Input)}
+	request := Request{Thread: parts.Thread, Body: body, Size: len(parts.Instructions) + len(parts.Tools) + len(parts.Input)}
 	for _, item := range input {
 		if item.Role == "user" {
 			request.Prompt = text(item.Content)
