@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/bmatcuk/doublestar/v4 v4.10.9
+	github.com/coder/websocket v1.8.15
 	github.com/dustin/go-humanize v1.1.0
 	github.com/mattn/go-runewidth v0.0.34
 	github.com/pelletier/go-toml/v2 v2.4.3
@@ -20,8 +21,6 @@ require (
 	golang.org/x/text v0.45.0
 	modernc.org/sqlite v1.64.0
 )
-
-require github.com/coder/websocket v1.8.15
 
 require (
 	github.com/clipperhouse/uax29/v2 v2.2.0 // indirect

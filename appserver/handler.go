@@ -16,7 +16,8 @@ const (
 	itemCompleted = "item/completed"
 	usageUpdated  = "thread/tokenUsage/updated"
 	errorReported = "error"
-	// responseEnded is sent after each model response, with or without usage.
+	// responseEnded is sent after each model response, with or without usage,
+	// except to an API key over a WebSocket.
 	responseEnded = "account/rateLimits/updated"
 )
 
@@ -29,14 +30,20 @@ type notice struct {
 		ID, Status string
 		Error      *turnError
 	}
-	Item struct {
-		Type, Text string
-		Command    string
-		Changes    []struct{ Path string }
-	}
-	TokenUsage struct{ Total Usage }
+	Item       item
+	TokenUsage struct{ Total, Last Usage }
+	RateLimits limit
 	Error      *turnError
 	WillRetry  bool
+}
+
+// item is one thing that the model, the user or Codex does in a turn.
+type item struct {
+	Type, Text string
+	Command    string
+	ExitCode   *int
+	DurationMs int64
+	Changes    []struct{ Path string }
 }
 
 // declines holds the answer "no" for the requests that have one. Any other

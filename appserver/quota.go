@@ -1,6 +1,7 @@
 package appserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -24,7 +25,7 @@ type limit struct {
 		RemainingPercent float64
 		ResetsAt         int64
 	}
-	Credits              struct{ Unlimited bool }
+	Credits              struct{ HasCredits, Unlimited bool }
 	RateLimitReachedType string
 	SpendControlReached  bool
 }
@@ -36,10 +37,10 @@ type window struct {
 	ResetsAt           int64
 }
 
-// Quota admits a turn unless a usage window that applies to the model is at or
+// quota admits a turn unless a usage window that applies to the model is at or
 // above maxPercent. It returns the highest use, for a person.
-func (s *Server) Quota(ctx context.Context, account Account, model string, maxPercent float64) (string, error) {
-	if !account.Metered {
+func (s *Server) quota(ctx context.Context, account Account, model string, maxPercent float64) (string, error) {
+	if !account.metered {
 		return "no quota applies", nil
 	}
 	var reply rateLimits
@@ -76,46 +77,71 @@ func (r rateLimits) applying(model string) []*limit {
 
 func (r rateLimits) admit(model string, maxPercent float64) (string, error) {
 	var windows []*window
-	reached, unlimited := r.OrdinaryUsageAllowed != nil && !*r.OrdinaryUsageAllowed, false
+	// Credits pay beyond the plan's own use, but not beyond a cap on spending.
+	usedUp := r.OrdinaryUsageAllowed != nil && !*r.OrdinaryUsageAllowed
+	var capped, credits bool
 	for _, l := range r.applying(model) {
-		windows = append(windows, l.Primary, l.Secondary)
-		if own := l.IndividualLimit; own != nil {
-			windows = append(windows, &window{UsedPercent: new(100 - own.RemainingPercent), ResetsAt: own.ResetsAt})
-		}
-		reached = reached || l.RateLimitReachedType != "" || l.SpendControlReached
-		unlimited = unlimited || l.Credits.Unlimited
+		windows = append(windows, l.windows()...)
+		usedUp = usedUp || l.RateLimitReachedType == planLimitReached
+		capped = capped || l.capped()
+		credits = credits || l.Credits.HasCredits || l.Credits.Unlimited
+	}
+	var fullest *window
+	if len(windows) > 0 {
+		fullest = slices.MaxFunc(windows, func(a, b *window) int { return cmp.Compare(*a.UsedPercent, *b.UsedPercent) })
 	}
 
-	var fullest *window
-	var resetsAt int64
-	for _, w := range windows {
-		if w == nil || w.UsedPercent == nil {
-			continue
-		}
-		if fullest == nil || *w.UsedPercent > *fullest.UsedPercent {
-			fullest = w
-		}
-		if *w.UsedPercent >= maxPercent {
-			resetsAt = max(resetsAt, w.ResetsAt) // there is room only when every full window has reset
-		}
-	}
+	full := fullest != nil && *fullest.UsedPercent >= maxPercent
 	switch {
-	case fullest != nil && *fullest.UsedPercent >= maxPercent:
+	case credits && !capped && (maxPercent >= 100 && (full || usedUp) || fullest == nil && !usedUp):
+		return "the account's credits pay", nil
+	case full:
 		stop := fault.New(fault.QuotaExceeded, "%s, and no turn starts at %g %% or more", fullest, maxPercent).
 			WithHint("run the same command when the window has reset, or raise --max-quota-used-percent")
-		if resetsAt > 0 {
-			stop.RetryAt = new(time.Unix(resetsAt, 0).UTC())
+		stop.RetryAt = roomAt(windows, maxPercent)
+		return "", stop
+	case usedUp || capped:
+		stop := fault.New(fault.QuotaExceeded, "the account has reached a usage or spending limit").WithHint("run the same command when the account has room again")
+		if !capped && fullest != nil {
+			stop.RetryAt = roomAt(windows, *fullest.UsedPercent)
 		}
 		return "", stop
-	case reached:
-		return "", fault.New(fault.QuotaExceeded, "the account has reached a usage or spending limit").WithHint("run the same command when the account has room again")
 	case fullest != nil:
 		return fullest.String(), nil
-	case unlimited:
-		return "the plan is unlimited", nil
 	default:
 		return unknownQuota("Codex reports no usage window", maxPercent)
 	}
+}
+
+// planLimitReached is the one type of limit that is no cap on spending.
+const planLimitReached = "rate_limit_reached"
+
+func (l *limit) capped() bool {
+	return l.SpendControlReached || l.RateLimitReachedType != "" && l.RateLimitReachedType != planLimitReached ||
+		l.IndividualLimit != nil && l.IndividualLimit.RemainingPercent <= 0
+}
+
+// windows returns those whose use is known.
+func (l *limit) windows() []*window {
+	windows := []*window{l.Primary, l.Secondary}
+	if own := l.IndividualLimit; own != nil {
+		windows = append(windows, &window{UsedPercent: new(100 - own.RemainingPercent), ResetsAt: own.ResetsAt})
+	}
+	return slices.DeleteFunc(windows, func(w *window) bool { return w == nil || w.UsedPercent == nil })
+}
+
+// roomAt returns when every window at or above percent has reset, if that is known.
+func roomAt(windows []*window, percent float64) *time.Time {
+	var last int64
+	for _, w := range windows {
+		if *w.UsedPercent >= percent {
+			last = max(last, w.ResetsAt)
+		}
+	}
+	if last == 0 {
+		return nil
+	}
+	return new(time.Unix(last, 0).UTC())
 }
 
 func (w *window) String() string {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -24,6 +25,9 @@ const (
 	callTimeout = 30 * time.Second
 	// exitGrace is how long Codex has to exit by itself.
 	exitGrace = 500 * time.Millisecond
+	// busyGrace takes its place after a request was given up. Codex may be
+	// refreshing the login, whose old token is spent before the new one is saved.
+	busyGrace = 10 * time.Second
 	// startAttempts allows for Codex 0.154, which can die while another one
 	// initialises the same new home.
 	startAttempts = 6
@@ -55,6 +59,8 @@ type Server struct {
 	conn    *jsonrpc2.Conn
 	config  config
 	thread  string
+	// abandoned is set once a request was cancelled before its answer.
+	abandoned atomic.Bool
 
 	// wake has a value whenever notices may be waiting.
 	wake     chan struct{}
@@ -73,7 +79,8 @@ func (c *Codex) Start(ctx context.Context, options Options) (*Server, error) {
 		if err != nil {
 			return nil, fault.New(fault.CodexUnavailable, "start %s: %v", c.Path, err).WithHint(installHint)
 		}
-		if err = server.initialize(ctx); err == nil {
+		err = server.initialize(ctx)
+		if err == nil {
 			return server, nil
 		}
 		server.Close()
@@ -146,7 +153,8 @@ func (s *Server) initialize(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.Version, err = s.codex.accept(reply.UserAgent); err != nil {
+	s.Version, err = s.codex.accept(reply.UserAgent)
+	if err != nil {
 		return err
 	}
 	return s.conn.Notify(ctx, "initialized", nil)
@@ -155,7 +163,11 @@ func (s *Server) initialize(ctx context.Context) error {
 // Close ends Codex and all that it started, and returns when they are gone.
 func (s *Server) Close() {
 	_ = s.conn.Close()
-	timer := time.AfterFunc(exitGrace, s.kill)
+	grace := exitGrace
+	if s.abandoned.Load() {
+		grace = busyGrace
+	}
+	timer := time.AfterFunc(grace, s.kill)
 	<-s.child.Done()
 	timer.Stop()
 	s.kill()
@@ -200,6 +212,7 @@ func (s *Server) call(ctx context.Context, method string, params, reply any) err
 		}
 		return nil
 	case ctx.Err() != nil:
+		s.abandoned.Store(true)
 		return context.Cause(ctx)
 	case refused:
 		return fmt.Errorf("%s was refused: %w", method, err)

@@ -1,6 +1,7 @@
 package appserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,6 +16,8 @@ import (
 // Thread says how the model works.
 type Thread struct {
 	Model string
+	// ServiceTier is "default", "flex" or "fast"; "" is the default. The user's own setting never counts.
+	ServiceTier string
 	// Instructions replace the model's own, unless they are "".
 	Instructions string
 	// Inherit names the variables that the model's commands get from Codex,
@@ -29,6 +32,7 @@ type threadParams struct {
 	Approvals    string       `json:"approvalPolicy"`
 	Reviewer     string       `json:"approvalsReviewer"`
 	Model        string       `json:"model,omitempty"`
+	ServiceTier  string       `json:"serviceTier"`
 	Instructions string       `json:"baseInstructions,omitempty"`
 	Sandbox      string       `json:"sandbox,omitempty"`
 	Config       threadConfig `json:"config"`
@@ -44,11 +48,13 @@ type threadConfig struct {
 }
 
 type threadReply struct {
-	Thread            struct{ ID string }
-	Cwd               string
-	ApprovalPolicy    any
-	ApprovalsReviewer string
-	Sandbox           struct {
+	Thread             struct{ ID string }
+	Cwd                string
+	ServiceTier        string
+	InstructionSources []string
+	ApprovalPolicy     any
+	ApprovalsReviewer  string
+	Sandbox            struct {
 		Type          string
 		NetworkAccess any
 		WritableRoots []string
@@ -57,8 +63,9 @@ type threadReply struct {
 }
 
 // StartThread starts an ephemeral thread, and refuses one that Codex did not
-// set up as we asked. It costs no tokens.
-func (s *Server) StartThread(ctx context.Context, thread Thread) error {
+// set up as we asked. It costs no tokens. It returns where the model gets
+// instructions of the user's own from.
+func (s *Server) StartThread(ctx context.Context, thread Thread) ([]string, error) {
 	workspace := s.options.Workspace
 	// The model's instructions count on the ripgrep that comes with Codex.
 	if tools := filepath.Join(s.codex.Root, "codex-path"); disk.Exists(tools) && thread.Set["PATH"] != "" {
@@ -67,7 +74,7 @@ func (s *Server) StartThread(ctx context.Context, thread Thread) error {
 	}
 	params := threadParams{
 		Cwd: workspace, Ephemeral: true, Approvals: "never", Reviewer: "user",
-		Model: thread.Model, Instructions: thread.Instructions,
+		Model: thread.Model, ServiceTier: tierID(thread.ServiceTier), Instructions: thread.Instructions,
 		Config: threadConfig{
 			Projects:   untrusted(workspace),
 			MCPServers: map[string]toggle{},
@@ -94,14 +101,18 @@ func (s *Server) StartThread(ctx context.Context, thread Thread) error {
 
 	var reply threadReply
 	if err := s.call(ctx, "thread/start", params, &reply); err != nil {
-		return unavailable(err)
+		return nil, unavailable(err)
 	}
 	if difference := reply.differsFrom(params, wantType, writable); difference != "" {
-		return fault.New(fault.SandboxUnavailable, "Codex did not set the thread up as asked, so no turn starts: it reports %s", difference).
-			WithHint("look for managed Codex settings or requirements that override litectrl's")
+		return nil, fault.New(fault.SandboxUnavailable, "Codex did not set the thread up as asked, so no turn starts: it reports %s", difference).
+			WithHint(managedHint)
+	}
+	// Codex drops a tier that it cannot send.
+	if tierID(reply.ServiceTier) != params.ServiceTier {
+		return nil, noTier(thread.Model, cmp.Or(thread.ServiceTier, DefaultTier))
 	}
 	s.thread = reply.Thread.ID
-	return nil
+	return append(reply.InstructionSources, s.config.instructions(thread.Instructions != "")...), nil
 }
 
 func (r threadReply) differsFrom(asked threadParams, sandboxType string, writable []string) string {

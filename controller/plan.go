@@ -129,7 +129,10 @@ func (j *job) rehearse(ctx context.Context, w *workspace.Workspace, plan *Plan) 
 		return w.LendToModel(ctx, func() error { return worker.Probe(ctx) })
 	}
 	plan.CodexVersion, plan.Model = worker.Server.Version, Optional(worker.Admission.Model)
-	return w.LendToModel(ctx, func() error { return worker.startThread(ctx, j.task) })
+	return w.LendToModel(ctx, func() error {
+		_, err := worker.startThread(ctx, j.task)
+		return err
+	})
 }
 
 func (j *job) note(message string) {

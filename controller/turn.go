@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -41,10 +42,14 @@ func (r *run) turn(ctx context.Context) error {
 		return err
 	}
 	var outcome appserver.Outcome
-	err = r.workspace.LendToModel(ctx, func() (err error) {
+	err = r.workspace.LendToModel(ctx, func() error {
 		defer r.closeWorker()
-		if err := r.worker.startThread(ctx, r.task); err != nil {
+		instructions, err := r.worker.startThread(ctx, r.task)
+		if err != nil {
 			return err
+		}
+		if len(instructions) > 0 {
+			r.journal.Log(state.KindNote, "the model also gets the user's own instructions: "+strings.Join(instructions, ", "))
 		}
 		if err := r.beginTurn(ctx); err != nil {
 			return err
@@ -127,19 +132,23 @@ func (r *run) beginTurn(ctx context.Context) error {
 			run.Earlier = append(slices.Clip(run.Earlier), run.Attempt)
 		}
 		run.State, run.Turns, run.Attempt = state.CodexRunning, run.Turns+1, state.Attempt{}
-		run.CodexVersion, run.Model = r.worker.Server.Version, r.worker.Admission.Model
+		admission := r.worker.Admission
+		run.CodexVersion, run.Model, run.Effort, run.ServiceTier = r.worker.Server.Version, admission.Model, admission.Effort, admission.ServiceTier
 	})
 }
 
 // converse follows the turn to its end, and returns the run's usage then.
 func (r *run) converse(ctx context.Context, text string, spent state.Usage) (appserver.Outcome, state.Usage) {
 	budget, total := r.task.Limits.TokenBudget, spent
-	choice, _ := modelChoices(r.task, r.journal.Record().Turns-1)
 	outcome := r.worker.Server.RunTurn(ctx, appserver.Turn{
-		Prompt: text, Effort: choice.Effort,
+		Prompt: text, Effort: r.worker.Admission.Effort,
 		OnActivity: func(what string) { r.journal.Log(state.KindModel, "the model "+what) },
 		OnRetry:    func(what string) { r.journal.Log(state.KindNote, "Codex tries again: "+what) },
 		OnDeclined: r.logDeclined,
+		OnCommand: func(command appserver.Command) {
+			r.journal.LogCommand(fmt.Sprintf("exit %d from %s", command.ExitCode, command.Line), command.ExitCode, command.Duration)
+		},
+		Steer: func() string { return r.wrapUp(ctx, budget-total.Total) },
 		OnUsage: func(usage appserver.Usage) error {
 			total = spent.Plus(state.Usage(usage))
 			// A failure here is no reason to waste the turn; its end records the usage again.
@@ -152,6 +161,17 @@ func (r *run) converse(ctx context.Context, text string, spent state.Usage) (app
 		},
 	})
 	return outcome, total
+}
+
+// wrapUp returns what the model is told once three quarters of the run's tokens or time are gone, and "" until then.
+func (r *run) wrapUp(ctx context.Context, tokensLeft int64) string {
+	deadline, _ := ctx.Deadline()
+	limits, timeLeft := r.task.Limits, time.Until(deadline)
+	if tokensLeft > limits.TokenBudget/4 && timeLeft > limits.Runtime()/4 {
+		return ""
+	}
+	return fmt.Sprintf("Wrap up now: %d tokens and %v are left, and past either the task fails. "+
+		"Finish the edits that it needs and start nothing new. If you have finished, repeat your last message.", tokensLeft, timeLeft.Round(time.Second))
 }
 
 // endTurn records how the turn ended, so that a crash from here on leaves nothing uncertain.

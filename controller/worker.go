@@ -66,13 +66,14 @@ func (w *Worker) Probe(ctx context.Context) error {
 	return w.Server.Probe(ctx, w.sandbox.Probe())
 }
 
-// startThread is the last thing before a turn that costs nothing.
-func (w *Worker) startThread(ctx context.Context, task *taskspec.Task) error {
+// startThread is the last thing before a turn that costs nothing. It returns
+// the sources of the user's own instructions to the model.
+func (w *Worker) startThread(ctx context.Context, task *taskspec.Task) ([]string, error) {
 	if err := w.Probe(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	thread := w.sandbox.Thread()
-	thread.Model = w.Admission.Model
+	thread.Model, thread.ServiceTier = w.Admission.Model, w.Admission.ServiceTier
 	if task.Model.Instructions == taskspec.Lean {
 		thread.Instructions = prompt.LeanInstructions
 	}
@@ -91,7 +92,7 @@ func (w *Worker) Close() {
 
 // modelChoices returns the model of the turn that follows those taken, and that of the repairs after it.
 func modelChoices(task *taskspec.Task, turnsTaken int) (choice appserver.Choice, later []appserver.Choice) {
-	first := appserver.Choice{ID: task.Model.ID, Effort: task.Model.Effort}
+	first := appserver.Choice{ID: task.Model.ID, Effort: task.Model.Effort, ServiceTier: task.Model.ServiceTier}
 	repair := first
 	if other := task.Model.Repair; other.ID != "" {
 		repair.ID, repair.Effort = other.ID, other.Effort

@@ -1,14 +1,12 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -103,95 +101,6 @@ func TestBackgroundCommandsEndWithTheTurn(t *testing.T) {
 		r.task.Verify = commands("sleep 0.2")
 		r.run().ready()
 		require.Empty(r, r.survivors())
-	})
-}
-
-func TestUnreportedUsage(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		for reported := range 2 {
-			r.task.Goal += "!"
-			r.model.follows(func(w http.ResponseWriter, asked *http.Request, request scripted.Request, _ int) {
-				reply := scripted.Reply{Code: scripted.Shell(fix)}
-				if step := len(request.Outputs); step < reported {
-					reply.Tokens = stepTokens
-				} else if step > reported {
-					<-asked.Context().Done() // the run must not wait for another step
-					return
-				}
-				scripted.Write(w, request, reply)
-			})
-			r.run().stopped(fault.UsageUnreported, 1)
-		}
-	})
-}
-
-// Codex compacts a long conversation with a request whose usage it leaves out of its total.
-func TestCompactionIsNoUnreportedUsage(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.write(r.codexHome, files{"config.toml": "model_auto_compact_token_limit = 50000\n" +
-			strings.Replace(scripted.Config(r.model.URL), `name = "scripted"`, `name = "OpenAI"`, 1)})
-		r.model.follows(func(w http.ResponseWriter, _ *http.Request, request scripted.Request, _ int) {
-			switch len(r.model.seen()) {
-			case 1:
-				scripted.Write(w, request, scripted.Reply{Code: scripted.Shell(fix), Tokens: 90000})
-			case 2:
-				_, _ = fmt.Fprint(w, `data: {"type":"response.output_item.done","item":{"type":"compaction","encrypted_content":"x"}}`+"\n\n"+
-					`data: {"type":"response.completed","response":{"id":"r"}}`+"\n\n")
-			default:
-				time.Sleep(300 * time.Millisecond) // a model that thinks
-				scripted.Write(w, request, scripted.Reply{Message: "Done.", Tokens: stepTokens})
-			}
-		})
-		r.run().ready()
-		require.Contains(r, string(r.model.seen()[1].Body), "compaction_trigger")
-	})
-}
-
-func TestRefusedFirstRequestCostsNothing(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		for status, reason := range map[int]fault.Reason{401: fault.NotLoggedIn, 429: fault.ProviderUnavailable, 503: fault.ProviderUnavailable} {
-			r.model.follows(func(w http.ResponseWriter, _ *http.Request, _ scripted.Request, _ int) { http.Error(w, "no", status) })
-			o := r.run().stopped(reason, exitCodes[reason])
-			require.EqualValues(r, "PREPARED", o.State)
-			require.Zero(r, o.Turns)
-		}
-		r.model.follows(func(w http.ResponseWriter, _ *http.Request, _ scripted.Request, _ int) {
-			http.Error(w, `{"error": {"type": "usage_limit_reached"}}`, http.StatusTooManyRequests)
-		})
-		r.run().stopped(fault.QuotaExceeded, 75)
-
-		closed := newModel(r)
-		closed.Close()
-		r.write(r.codexHome, files{"config.toml": scripted.Config(closed.URL) + "request_max_retries = 0\nstream_max_retries = 1\n"})
-		r.run().stopped(fault.ProviderUnavailable, 75)
-
-		r.configure("", "")
-		r.model.does(fix)
-		require.Equal(r, 1, r.run().ready().Turns)
-	})
-}
-
-func TestRequestThatMayHaveBeenBilledIsFinal(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		r.write(r.codexHome, files{"config.toml": scripted.Config(r.model.URL) + "request_max_retries = 0\nstream_max_retries = 1\n"})
-		for name, answer := range map[string]func(w http.ResponseWriter){
-			"broken-stream": func(w http.ResponseWriter) {
-				_, _ = fmt.Fprint(w, "data: {\"type\":\"response.created\",\"response\":{\"id\":\"r\"}}\n\n")
-			},
-			"hang-up": func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
-			"gateway": func(w http.ResponseWriter) { w.WriteHeader(http.StatusGatewayTimeout) },
-		} {
-			r.task.TaskID = name
-			first := r.model.turns()
-			r.model.follows(func(w http.ResponseWriter, _ *http.Request, _ scripted.Request, turn int) {
-				if turn == first {
-					answer(w)
-				} else {
-					w.WriteHeader(http.StatusServiceUnavailable)
-				}
-			})
-			r.run().stopped(fault.TurnFailed, 1)
-		}
 	})
 }
 

@@ -148,12 +148,14 @@ func TestWhatWeSendFitsCodexsSchema(t *testing.T) {
 			asks = append(asks, fmt.Sprintf(`{"id":%q,"method":%[1]q,"params":{}}`, method))
 		}
 		sent := r.tap(false, rule{Match: `"turn/started"`, After: strings.Join(asks, "\n")}, rule{Inbound: true, Match: `"id":"[a-zA-Z/]+"`, Drop: true})
-		r.task.Model = taskspec.Model{Effort: "high", Instructions: taskspec.Lean}
+		r.task.Model = taskspec.Model{Effort: "high", ServiceTier: "fast", Instructions: taskspec.Lean}
 		r.task.Limits.TokenBudget = 1
 		r.model.does(fix + hang)
 		r.run().stopped(fault.TokenBudgetExceeded, 1)
 		require.Equal(r, len(answers), strings.Count(r.litectrl("events", "task").stdout, `"kind":"declined"`))
 		r.task.TaskID = "external"
+		r.task.Limits.TokenBudget = stepTokens
+		r.model.answers(runs(fix, stepTokens), runs("sleep 0.5", 1), finishes(1))
 		r.run("--external-sandbox").stopped(fault.TokenBudgetExceeded, 1)
 
 		generate := exec.Command(codexBin(r.version), "app-server", "generate-json-schema", "--out", r.dir+"/schema")
@@ -182,7 +184,7 @@ func TestWhatWeSendFitsCodexsSchema(t *testing.T) {
 			require.NoError(r, schema.Validate(document), text)
 			require.NotContains(r, text, "experimentalApi")
 		}
-		require.ElementsMatch(r, strings.Fields("initialize initialized config/read account/read account/rateLimits/read model/list command/exec thread/start turn/start turn/interrupt"),
+		require.ElementsMatch(r, strings.Fields("initialize initialized config/read account/read account/rateLimits/read model/list experimentalFeature/list command/exec thread/start turn/start turn/steer turn/interrupt"),
 			slices.Collect(maps.Keys(methods)))
 	})
 }
