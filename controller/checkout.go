@@ -19,7 +19,7 @@ import (
 	"litectrl/state"
 )
 
-// OwnerFile, in a workspace's home, holds "STATE PATH\nRUN ID", by which gc knows an orphan.
+// OwnerFile is in a workspace's home. It holds "STATE PATH\nRUN ID", by which gc knows an orphan.
 const OwnerFile = "owner"
 
 // checkout brings the tree to where the record says that it is: the base commit,

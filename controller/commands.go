@@ -38,34 +38,34 @@ const exitKilled = 128 + int(syscall.SIGKILL)
 // runSeries runs the commands in order, and returns the first that fails.
 func (r *run) runSeries(ctx context.Context, s series) (failed *state.Command, err error) {
 	r.delayed = true
+	freeTemp := func() {}
 	if s.checks {
 		r.workspace.MarkUsed()
-		defer r.workspace.Sandbox.MarkTemp()()
+		freeTemp = r.workspace.Sandbox.MarkTemp()
 	}
 	var ran []state.Command
 	for i, shown := range r.maskCommands(s.commands) {
 		if err := r.workspace.Sandbox.FindProgram(s.commands[i][0]); err != nil {
 			return nil, err
 		}
-		command := state.Command{Argv: shown, Log: r.evidenceName(fmt.Sprintf("%s-%d.log", s.name, i+1))}
-		r.journal.Log(state.KindStep, s.name+": "+proc.Quote(shown...))
-		var result verify.Result
-		err := r.workspace.Lend(ctx, func() (err error) {
-			result, err = r.workspace.Sandbox.Run(ctx, s.network, s.commands[i], r.journal.Evidence(command.Log))
-			return err
-		})
+		command, err := r.runCommand(ctx, s, i, shown)
 		// A command that a cancellation cut short is recorded too.
-		if err != nil && (ctx.Err() == nil || result.ExitCode != -1) {
+		if err != nil && ctx.Err() == nil {
 			return nil, err
 		}
-		command.ExitCode, command.DurationMS = result.ExitCode, result.Duration.Milliseconds()
+		if err == nil && command.ExitCode != 0 {
+			err = r.diskFault(command)
+		}
+		if command.ExitCode != 0 || i == len(s.commands)-1 {
+			freeTemp()
+		}
 		ran = append(ran, command)
-		message := fmt.Sprintf("%s: exit %d after %v", s.name, command.ExitCode, result.Duration.Round(time.Millisecond))
+		message := fmt.Sprintf("%s: exit %d after %v", s.name, command.ExitCode, time.Duration(command.DurationMS)*time.Millisecond)
 		if err := cmp.Or(err, r.journal.CommitCommand(message, command, func(run *state.Run) { s.record(run, ran) })); err != nil {
 			return nil, err
 		}
 		if command.ExitCode != 0 {
-			return &command, r.diskFault(command)
+			return &command, nil
 		}
 		if s.passed != nil {
 			if err := s.passed(command); err != nil {
@@ -74,6 +74,18 @@ func (r *run) runSeries(ctx context.Context, s series) (failed *state.Command, e
 		}
 	}
 	return nil, nil
+}
+
+// runCommand runs the i-th command of a series. Shown is its argv with secrets masked.
+func (r *run) runCommand(ctx context.Context, s series, i int, shown []string) (state.Command, error) {
+	log := r.evidenceName(fmt.Sprintf("%s-%d.log", s.name, i+1))
+	r.journal.Log(state.KindStep, s.name+": "+proc.Quote(shown...))
+	result := verify.Result{ExitCode: -1}
+	err := r.workspace.Lend(ctx, func() (err error) {
+		result, err = r.workspace.Sandbox.Run(ctx, s.network, s.commands[i], r.journal.Evidence(log))
+		return err
+	})
+	return state.Command{Argv: shown, ExitCode: result.ExitCode, DurationMS: result.Duration.Milliseconds(), Log: log}, err
 }
 
 // errAgain asks for a step's second try, from a clean tree.

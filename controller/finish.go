@@ -37,7 +37,7 @@ func (r *run) finish(ctx context.Context, outcome error) *Result {
 	}
 
 	// After a failed set-up the tree stays unsealed: it is started afresh, whatever is tried in there meanwhile.
-	if r.checkedOut && !fault.Is(outcome, fault.SetupFailed) {
+	if r.checkedOut && !w.Lent() && !fault.Is(outcome, fault.SetupFailed) {
 		_ = w.Seal(ctx)
 	}
 	// A check has a new id each time, so nothing would ever resume it.

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"sync"
 	"time"
@@ -155,7 +156,7 @@ func (j *Journal) recoverSpare() error {
 	var spare Run
 	content, _ := os.ReadFile(j.Evidence(spareFile))
 	if json.Unmarshal(bytes.TrimRight(content, "\x00"), &spare) == nil && spare.Updated.Equal(j.record.Updated) {
-		return j.CommitReserved("recorded the end of the turn, for which the disk had no room", func(run *Run) { *run = spare })
+		return j.CommitReserved(fmt.Sprintf("turn %d ended while the disk was full", j.record.Turns), func(run *Run) { *run = spare })
 	}
 	return os.RemoveAll(j.Evidence(spareFile))
 }

@@ -50,3 +50,13 @@ func TestExcerpt(t *testing.T) {
 		require.Equal(t, excerpt, verify.Excerpt(log, 8))
 	}
 }
+
+func TestAbridge(t *testing.T) {
+	t.Parallel()
+	text, cut := verify.Abridge([]byte("one\ntwo\nthree\nfour\nfive\nsix\n"), 20)
+	require.Equal(t, "one\ntwo\n[2 lines, 10 bytes, are cut here]\nfive\nsix", text)
+	require.True(t, cut)
+	text, cut = verify.Abridge([]byte("one\n\xff\n"), 20)
+	require.Equal(t, "one\n\uFFFD", text)
+	require.False(t, cut)
+}

@@ -197,7 +197,7 @@ func (s *Sandbox) Run(ctx context.Context, network Network, argv []string, log s
 	case s.Backend == Mounts:
 		layout, err := s.layout(true)
 		if err != nil {
-			return verify.Result{}, err
+			return verify.Result{ExitCode: -1}, err
 		}
 		defer s.removeMountPoints(s.newMountPoints(layout))
 		runner.Sandbox = append(s.bubblewrapArgv(s.root, network), "--chdir", s.Dir, "--")
@@ -205,7 +205,7 @@ func (s *Sandbox) Run(ctx context.Context, network Network, argv []string, log s
 	default:
 		profile, err := s.profile(true)
 		if err != nil {
-			return verify.Result{}, err
+			return verify.Result{ExitCode: -1}, err
 		}
 		profile.Network = bool(network)
 		runner.Sandbox = s.Codex.Confine(profile, pairs(set))

@@ -19,10 +19,11 @@ import (
 // lentFile, in a workspace's home, exists while the tree's .git is not the user's.
 const lentFile = "lent"
 
+// linkFile is where the tree's own .git waits meanwhile. Moving it back needs no room on the disk.
+const linkFile = "link"
+
 // loan is the content of that file: what Reclaim has to undo.
 type loan struct {
-	// Link is the content of the tree's .git file.
-	Link []byte
 	// Submodules lists the .git files that were added.
 	Submodules []string
 	// Symlinks holds the target of each symlink that was taken away.
@@ -75,7 +76,7 @@ func (w *Workspace) writeStandIn(ctx context.Context, committed bool) error {
 
 func (w *Workspace) beginLoan(symlinks map[string]string) error {
 	home, dotGit, links := w.Home, filepath.Join(w.Tree, ".git"), w.Base.SubmoduleLinks()
-	note, err := json.Marshal(loan{[]byte(w.repo.Link(w.Tree)), slices.Collect(maps.Keys(links)), symlinks})
+	note, err := json.Marshal(loan{slices.Collect(maps.Keys(links)), symlinks})
 	if err != nil {
 		return err
 	}
@@ -87,7 +88,10 @@ func (w *Workspace) beginLoan(symlinks map[string]string) error {
 	if err := os.WriteFile(filepath.Join(home, lentFile), note, 0o600); err != nil {
 		return err
 	}
-	errs := []error{disk.RemoveAll(dotGit)}
+	if err := os.Rename(dotGit, filepath.Join(home, linkFile)); err != nil {
+		return err
+	}
+	var errs []error
 	if w.Sandbox.MountsGit() {
 		errs = append(errs, os.Mkdir(dotGit, 0o777))
 	} else {
@@ -129,7 +133,17 @@ func Reclaim(home string) error {
 		// Codex may have left an empty directory there. If either call fails, the audit shows it.
 		_, _ = tree.Remove(name), tree.Symlink(target, name)
 	}
-	dotGit := filepath.Join(treeDir, ".git")
+	if err := restoreLink(home); err != nil {
+		return err
+	}
+	return os.Remove(filepath.Join(home, lentFile))
+}
+
+func restoreLink(home string) error {
+	dotGit, link := filepath.Join(audit.TreeIn(home), ".git"), filepath.Join(home, linkFile)
+	if !disk.Exists(link) {
+		return nil
+	}
 	intact := disk.Exists(standInDir(home))
 	if info, err := os.Lstat(dotGit); !intact && err == nil && info.IsDir() && disk.Exists(filepath.Join(dotGit, standInMark)) {
 		intact = os.Rename(dotGit, standInDir(home)) == nil
@@ -137,11 +151,8 @@ func Reclaim(home string) error {
 	if err := disk.RemoveAll(dotGit); err != nil {
 		return err
 	}
-	// If a command has removed or replaced .git, the audit finds it missing.
-	if intact {
-		if err := os.WriteFile(dotGit, lent.Link, 0o666); err != nil {
-			return err
-		}
+	if !intact {
+		return os.Remove(link) // a command has removed or replaced .git, so the audit must find it missing
 	}
-	return os.Remove(filepath.Join(home, lentFile))
+	return os.Rename(link, dotGit)
 }

@@ -88,7 +88,11 @@ func newDigest(ctx context.Context, result *controller.Result) digest {
 
 // Spent says what the run cost.
 func (d digest) Spent() string {
-	return fmt.Sprintf("%s (%s cached) in %s", commas(d.Usage.Total), commas(d.Usage.CachedInput), text.Count(d.Turns, "turn"))
+	parts := commas(d.Usage.CachedInput) + " cached"
+	if d.Usage.Estimated > 0 {
+		parts += ", " + commas(d.Usage.Estimated) + " estimated"
+	}
+	return fmt.Sprintf("%s (%s) in %s", commas(d.Usage.Total), parts, text.Count(d.Turns, "turn"))
 }
 
 func verdict(status string, reason controller.Optional) string {
