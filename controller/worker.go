@@ -69,15 +69,19 @@ func (w *Worker) Probe(ctx context.Context) error {
 // startThread is the last thing before a turn that costs nothing. It returns
 // the sources of the user's own instructions to the model.
 func (w *Worker) startThread(ctx context.Context, task *taskspec.Task) ([]string, error) {
-	if err := w.Probe(ctx); err != nil {
+	if err := w.sandbox.Enter(); err != nil {
 		return nil, err
 	}
+	// Each of the two starts a sandbox, which takes about 25 ms.
+	probed := make(chan error, 1)
+	go func() { probed <- w.Server.Probe(ctx, w.sandbox.Probe()) }()
 	thread := w.sandbox.Thread()
 	thread.Model, thread.ServiceTier = w.Admission.Model, w.Admission.ServiceTier
 	if task.Model.Instructions == taskspec.Lean {
 		thread.Instructions = prompt.LeanInstructions
 	}
-	return w.Server.StartThread(ctx, thread)
+	instructions, err := w.Server.StartThread(ctx, thread)
+	return instructions, cmp.Or(<-probed, err)
 }
 
 // Close ends Codex and all that it started. It may be called more than once.

@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,13 +18,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/stretchr/testify/require"
 
-	"litectrl/appserver"
 	"litectrl/internal/disk"
-	"litectrl/internal/scripted"
 	"litectrl/state"
-	"litectrl/taskspec"
 )
 
 // The benchmarks print Markdown tables. Each ratio comes from runs taken in turn.
@@ -44,7 +44,7 @@ func row(cells ...any) {
 func header(cells ...any) {
 	fmt.Println()
 	row(cells...)
-	fmt.Println(strings.Repeat("|---", len(cells)) + "|")
+	fmt.Println(strings.Repeat("|---", len(cells)+strings.Count(fmt.Sprint(cells...), "|")) + "|")
 }
 
 func median(times []time.Duration) time.Duration {
@@ -66,66 +66,6 @@ func (r *rig) peer(program string) *exec.Cmd {
 	cmd := exec.Command(program, slices.Concat(plainExec, []string{"--worktree", "--sandbox", "workspace-write", r.task.Goal})...)
 	cmd.Dir, cmd.Env, cmd.Stderr = r.repo, r.env, &syncBuffer{}
 	return cmd
-}
-
-// edits makes the model edit one file. It reads the files first, unless its prompt has them.
-func (m *model) edits(reads ...string) {
-	m.follows(func(w http.ResponseWriter, _ *http.Request, request scripted.Request, _ int) {
-		steps := []string{scripted.Edit("src/a.txt", "broken", "fixed"), ""}
-		if len(reads) > 0 && !strings.Contains(request.Prompt, "broken") {
-			steps = slices.Insert(steps, 0, scripted.Shell("cat "+strings.Join(reads, " ")))
-		}
-		scripted.Write(w, request, scripted.Reply{Code: steps[len(request.Outputs)], Message: "Done.", Tokens: stepTokens})
-	})
-}
-
-// sent returns the size of the first request, and of all requests, that a command makes.
-func (r *rig) sent(cmd *exec.Cmd) (first, all int) {
-	before := len(r.model.seen())
-	require.NoError(r, cmd.Run(), cmd.Stderr)
-	requests := r.model.seen()[before:]
-	for _, request := range requests {
-		all += request.Size
-	}
-	return requests[0].Size, all
-}
-
-// tokenRatios measures the first request with no context, and a task that reads
-// two files of 1 KB and edits one: the peer's bytes, ours, and ours when lean.
-func tokenRatios(r *rig) (first, task [3]int) {
-	kilobyte := strings.Repeat("some line of code in a small file\n", 30)
-	r.commit(files{"src/a.txt": "broken\n" + kilobyte, "src/b.txt": kilobyte})
-	r.model.edits("src/a.txt", "src/b.txt")
-	peer := r.peer(codexBin(r.version))
-	peer.Args = slices.DeleteFunc(peer.Args, func(arg string) bool { return arg == "--worktree" && r.version == oldest })
-	first[0], task[0] = r.sent(peer)
-	for i, instructions := range []string{"", taskspec.Lean} {
-		r.task.Model.Instructions = instructions
-		r.task.WritePaths, r.task.ContextPaths = []taskspec.Pattern{"src/**"}, nil
-		first[i+1], _ = r.sent(r.command(r.taskArgs()...).Cmd)
-		r.task.WritePaths, r.task.ContextPaths = []taskspec.Pattern{"src/a.txt"}, []string{"src/b.txt"}
-		_, task[i+1] = r.sent(r.command(r.taskArgs()...).Cmd)
-	}
-	return first, task
-}
-
-func TestRequestsStaySmall(t *testing.T) {
-	onEachCodex(t, func(r *rig) {
-		first, task := tokenRatios(r)
-		require.LessOrEqual(r, ratio(first[1], first[0]), 0.75)
-		require.LessOrEqual(r, ratio(first[2], first[0]), 0.37)
-		require.LessOrEqual(r, ratio(task[1], task[0]), 0.50)
-		require.LessOrEqual(r, ratio(task[2], task[0]), 0.26)
-	})
-}
-
-func BenchmarkTokens(b *testing.B) {
-	header("bytes sent to the model", "Codex", "peer", "default", "ratio", "lean", "ratio")
-	for _, version := range []string{oldest, newest} {
-		first, task := tokenRatios(newRig(b, version))
-		row("first request, no context", version, first[0], first[1], ratio(first[1], first[0]), first[2], ratio(first[2], first[0]))
-		row("read two files, edit one", version, task[0], task[1], ratio(task[1], task[0]), task[2], ratio(task[2], task[0]))
-	}
 }
 
 // grow commits files of 5.6 KB, a hundred to a directory: every step-th of the first count.
@@ -153,7 +93,7 @@ func (r *rig) grow(count, step int) {
 
 var peakMemory = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 
-// peak runs the task and returns the controller's own peak memory in MB.
+// peak runs the task anew and returns the controller's own peak memory in MB.
 func (r *rig) peak(args ...string) string {
 	r.task.Goal += "."
 	p := r.start(args...)
@@ -170,92 +110,115 @@ func (r *rig) peak(args ...string) string {
 	}
 }
 
-// steps returns how long the newest run took between its landmarks.
-func (r *rig) steps(whole time.Duration) (took []time.Duration) {
+// stepNames are the columns of the table of steps. The last is what lies before the first event and after the last.
+var stepNames = []string{"checkout", "preflight", "set-up", "turn", "capture", "audit", "verify", "start, exit"}
+
+// steps returns how long the task's newest run spent in each step.
+func (r *rig) steps(whole time.Duration) []time.Duration {
+	took := make([]time.Duration, len(stepNames))
 	var last time.Time
 	for text := range strings.Lines(r.litectrl("events", r.task.TaskID).stdout) {
 		var event state.Event
 		require.NoError(r, json.Unmarshal([]byte(text), &event))
-		if event.Kind == state.KindState || event.Message == "turn 1 ended" {
-			if !last.IsZero() {
-				took = append(took, event.Time.Sub(last))
-				whole -= event.Time.Sub(last)
-			}
-			last = event.Time
+		if i := slices.Index(stepNames, event.Step); i >= 0 && !last.IsZero() {
+			took[i] += event.Time.Sub(last)
+			whole -= event.Time.Sub(last)
 		}
+		last = event.Time
 	}
-	return append(took, whole)
+	took[len(took)-1] = whole
+	return took
 }
+
+// race is one row of the table of times.
+type race struct {
+	name   string
+	rounds int
+	// target is the ratio to reach. With 0 it is the peer's time, one more set-up and half a second.
+	target float64
+	reuse  bool
+	// prepare makes the project. Round follows before each round.
+	prepare, round func(r *rig)
+}
+
+func filesRace(count, rounds int, reuse bool, target float64) race {
+	name := humanize.Comma(int64(count)) + " files, new workspace"
+	if reuse {
+		name = strings.Replace(name, "new", "reused", 1)
+	}
+	return race{name, rounds, target, reuse, func(r *rig) {
+		r.grow(count, 1)
+		r.model.edits()
+		r.task.Verify = [][]string{{"true"}}
+	}, func(r *rig) { r.grow(count, 100) }}
+}
+
+// run times the peer and litectrl in turn, and returns the cells of both tables.
+func (c race) run(b *testing.B) (total, steps []any) {
+	r := newRig(b, newest)
+	defer func() { require.NoError(b, disk.RemoveAll(r.dir)) }()
+	c.prepare(r)
+	root := r.home + "/.litectrl/workspaces"
+	var peers, setUps, ours []time.Duration
+	parts := make([][]time.Duration, len(stepNames))
+	// The first round warms Codex's home and fills the pool.
+	for round := range c.rounds + 1 {
+		c.round(r)
+		turn := r.timed(r.peer(codexBin(newest)))
+		setUp, checks := r.byHand(r.task.Setup), r.byHand(r.task.Verify)
+		r.task.TaskID = fmt.Sprint("round", round)
+		took := r.timed(r.command(r.taskArgs("--release=" + strconv.FormatBool(c.reuse))...).Cmd)
+		if round > 0 {
+			peers, setUps, ours = append(peers, turn+setUp+checks), append(setUps, setUp), append(ours, took)
+			for i, part := range r.steps(took) {
+				parts[i] = append(parts[i], part)
+			}
+		}
+		// Without reuse, each round is litectrl's first on the repository.
+		require.NoError(b, disk.Empty(r.codexHome+"/worktrees"))
+		if !c.reuse {
+			require.NoError(b, disk.Empty(root))
+		}
+		r.sh("git worktree prune")
+	}
+	target := cmp.Or(c.target, ratio(median(peers)+median(setUps)+500*time.Millisecond, median(peers)))
+	steps = []any{c.name}
+	for _, times := range parts {
+		steps = append(steps, median(times))
+	}
+	return []any{c.name, median(ours), median(peers), ratio(median(ours), median(peers)), target, r.peak()}, steps
+}
+
+// byHand times commands in the peer's worktree, with the user's own caches.
+func (r *rig) byHand(commands [][]string) (took time.Duration) {
+	trees, _ := filepath.Glob(r.codexHome + "/worktrees/*/repo")
+	require.Len(r, trees, 1)
+	for _, argv := range commands {
+		cmd := exec.Command(argv[0], argv[1:]...)
+		cmd.Dir, cmd.Env, cmd.Stderr = trees[0], r.env, &syncBuffer{}
+		took += r.timed(cmd)
+	}
+	return took
+}
+
+var only = flag.String("only", "", "time only the cases whose name holds this text")
 
 func BenchmarkTime(b *testing.B) {
 	var totals, steps [][]any
-	for _, c := range []struct {
-		files, rounds int
-		tool          string
-	}{
-		{20, 15, "shell"}, {20, 15, "apply_patch"}, {2000, 11, "shell"}, {2000, 11, "apply_patch"},
-		{5000, 5, "apply_patch"}, {50000, 5, "apply_patch"},
+	for _, c := range []race{
+		goRace, npmRace, filesRace(20, 21, false, 1.3), filesRace(2000, 11, false, 1), filesRace(50000, 5, false, 0.8), filesRace(50000, 5, true, 0.3),
 	} {
-		r := newRig(b, newest)
-		r.grow(c.files, 1)
-		if c.tool == "apply_patch" {
-			r.model.edits()
+		if strings.Contains(c.name, *only) {
+			total, parts := c.run(b)
+			totals, steps = append(totals, total), append(steps, parts)
 		}
-		r.task.Verify = [][]string{{"true"}}
-		native, err := appserver.Locate(codexBin(newest), nil)
-		require.NoError(b, err)
-
-		root := func(mode string) string { return r.home + "/.litectrl/" + mode }
-		var peers, natives []time.Duration
-		ours, parts := map[string][]time.Duration{}, map[string][][]time.Duration{}
-		// The first round warms Codex's home and fills the pool.
-		for round := range c.rounds + 1 {
-			r.grow(c.files, 100)
-			peer, direct := r.timed(r.peer(codexBin(newest))), r.timed(r.peer(native.Path))
-			if round > 0 {
-				peers, natives = append(peers, peer), append(natives, direct)
-			}
-			for _, mode := range []string{"new", "released"} {
-				r.task.TaskID = fmt.Sprint(mode, round)
-				took := r.timed(r.command(r.taskArgs("--workspace-root", root(mode), "--release="+strconv.FormatBool(mode == "released"))...).Cmd)
-				if round > 0 {
-					ours[mode], parts[mode] = append(ours[mode], took), append(parts[mode], r.steps(took))
-				}
-			}
-			// A round leaves three checkouts, which is over a gigabyte at 50,000 files.
-			require.NoError(b, disk.Empty(r.codexHome+"/worktrees"))
-			require.NoError(b, disk.Empty(root("new")+"/runs"))
-			r.sh("git worktree prune")
-		}
-		for _, mode := range []string{"new", "released"} {
-			name, took := fmt.Sprintf("%d files, %s, %s", c.files, c.tool, mode), median(ours[mode])
-			totals = append(totals, []any{name, took, median(peers), ratio(took, median(peers)), median(natives), ratio(took, median(natives)), r.peak("--workspace-root", root(mode))})
-			cells := []any{name}
-			for step := range parts[mode][0] {
-				var times []time.Duration
-				for _, run := range parts[mode] {
-					times = append(times, run[step])
-				}
-				cells = append(cells, median(times))
-			}
-			steps = append(steps, cells)
-		}
-		require.NoError(b, disk.RemoveAll(r.dir))
 	}
-	header("whole process", "litectrl", "peer", "ratio", "peer without npm's wrapper", "ratio", "our peak memory")
+	header("case", "litectrl", "peer", "ratio", "target", "our peak memory")
 	for _, cells := range totals {
 		row(cells...)
 	}
-	header("steps", "checkout", "wait for Codex", "turn", "audit, patch", "restore", "verify, audit", "start, exit")
+	header("steps", strings.Join(stepNames, " | "))
 	for _, cells := range steps {
 		row(cells...)
 	}
-}
-
-func BenchmarkMemory(b *testing.B) {
-	r := newRig(b, newest)
-	r.setenv("A_TOKEN=a value to mask")
-	r.task.Verify = commands("yes 'a line of output' | head -c 1000000000")
-	header("memory", "our peak")
-	row("1 GB of verification output", r.peak())
 }

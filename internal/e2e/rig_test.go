@@ -3,11 +3,13 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -279,12 +281,17 @@ func (r *rig) patched(o outcome) string {
 }
 
 // survivors lists the processes that a litectrl of this rig started.
-func (r *rig) survivors() (commands []string) {
+func (r *rig) survivors() []string { return slices.Collect(maps.Values(r.processes())) }
+
+// processes returns the command line of each process that has the rig's environment.
+func (r *rig) processes() map[int]string {
+	commands := map[int]string{}
 	environs, _ := filepath.Glob("/proc/[0-9]*/environ")
 	for _, name := range environs {
 		if environ, _ := os.ReadFile(name); bytes.Contains(environ, []byte("RIG="+r.dir+"\x00")) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(name)))
 			command, _ := os.ReadFile(filepath.Dir(name) + "/cmdline")
-			commands = append(commands, string(command))
+			commands[pid] = string(command)
 		}
 	}
 	return commands

@@ -145,7 +145,8 @@ func bind(source string, target *os.File, recursive uint, readOnly bool) error {
 		return err
 	}
 	defer unix.Close(tree)
-	attributes := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID}
+	// Bubblewrap would otherwise set these two, mount by mount, for each command.
+	attributes := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV}
 	if readOnly {
 		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
