@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 
+	"litectrl/controller/sandbox"
 	"litectrl/internal/fault"
 	"litectrl/state"
 	"litectrl/taskspec"
@@ -30,12 +31,15 @@ func (r *run) baseline(ctx context.Context) error {
 	case failed == nil:
 		r.journal.Log(state.KindStep, "the baseline holds: must_pass")
 		return nil
-	case failed.ExitCode == exitKilled:
+	case r.killed(failed):
 		return fault.New(fault.SetupFailed, "the baseline was killed twice, so it shows nothing: %s", describe(failed)).
 			WithHint("see whether the machine is short of memory, then run the same command")
 	case didNotStart(failed) && !namesNewFile(r.task, r.workspace.Base, failed.Argv):
 		return fault.New(fault.CommandNotFound, "the baseline could not run a program: %s", describe(failed)).
 			WithHint("%s", r.hint(failed, checks.network, "install what its log names, or add it to setup"))
+	case mustFail && !r.task.Names("sandbox") && sandbox.LackedInternet(checks.network, r.excerpt(*failed)):
+		return fault.New(fault.SetupFailed, "the baseline fails for lack of a network, which no turn can fix: %s", describe(failed)).
+			WithHint(`download in "setup", or add "sandbox": "guarded"; if this is the failure that the model is to fix, add "sandbox": "strict"`)
 	case !mustFail:
 		return fault.New(fault.BaselineMismatch, "verification must pass on the base, but %s", describe(failed)).
 			WithHint("%s", r.hint(failed, checks.network, "fix the base first; no tokens were spent"))

@@ -79,7 +79,7 @@ func SaveAbandonedTurn(ctx context.Context, journal *state.Journal) error {
 		if err != nil {
 			return err
 		}
-		if w, err = workspace.Open(ctx, record.Home, "", repo, record.BaseSHA); err != nil {
+		if w, err = workspace.Open(ctx, record.Home, repo, record.BaseSHA); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -25,6 +26,9 @@ const OwnerFile = "owner"
 // checkout brings the tree to where the record says that it is: the base commit,
 // plus the stored patch if there is one. It records a new run, unless its task is refused.
 func (r *run) checkout(ctx context.Context) error {
+	if err := r.task.CheckCommitted(); err != nil {
+		return err
+	}
 	if err := r.openWorkspace(ctx); err != nil {
 		return err
 	}
@@ -90,15 +94,17 @@ func (r *run) openWorkspace(ctx context.Context) (err error) {
 	}
 	// By this gc knows which caches are in use.
 	_ = os.Chtimes(r.Cache(r.repo.Common), time.Time{}, time.Now())
-	record, pool := r.journal.Record(), r.pool(r.repo.Common)
-	if record.State == state.CodexRunning {
-		pool = "" // another run's tree must not pass for this turn's work
+	// Another run's tree must not pass for the work of this one's turn.
+	if r.journal.Record().State != state.CodexRunning {
+		audit.At(r.home).Take(r.pool(r.repo.Common))
 	}
-	r.workspace, err = workspace.Open(ctx, r.home, pool, r.repo, r.task.BaseSHA)
-	if err := cmp.Or(err, os.WriteFile(filepath.Join(r.home, OwnerFile), []byte(r.StatePath+"\n"+record.ID), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(r.home, 0o700), os.WriteFile(filepath.Join(r.home, OwnerFile), []byte(r.StatePath+"\n"+r.runID), 0o600)); err != nil {
 		return err
 	}
-	r.sources, err = r.attach(ctx, r.workspace, record.State == "")
+	if r.workspace, err = workspace.Open(ctx, r.home, r.repo, r.task.BaseSHA); err != nil {
+		return err
+	}
+	r.sources, err = r.attach(ctx, r.workspace)
 	return err
 }
 
@@ -115,13 +121,13 @@ func (r *run) recordPlace(start *state.Start) error {
 }
 
 // requireUnchanged stops the run if someone has changed the tree since litectrl left it.
-// After a crash, new files are taken for a killed command's, and are set aside.
+// During verification, new files are taken for a killed check's, and are set aside.
 func (r *run) requireUnchanged(ctx context.Context, record state.Run) error {
 	edited, err := r.workspace.Edited(ctx)
 	if err != nil || !edited {
 		return err
 	}
-	if r.crashed {
+	if record.State == state.VerifyRunning {
 		aside := filepath.Join(r.WorkspaceRoot, "set-aside", r.runID, RandomHex(8))
 		moved, err := r.workspace.SetAsideAdditions(ctx, record.Attempt.ChangedPaths, aside)
 		if len(moved) > 0 {

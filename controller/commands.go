@@ -32,9 +32,6 @@ type series struct {
 	passed func(state.Command) error
 }
 
-// exitKilled is the exit code of a command that got SIGKILL, as from the kernel when memory is short.
-const exitKilled = 128 + int(syscall.SIGKILL)
-
 // runSeries runs the commands in order, and returns the first that fails.
 func (r *run) runSeries(ctx context.Context, s series) (failed *state.Command, err error) {
 	r.delayed = true
@@ -45,7 +42,8 @@ func (r *run) runSeries(ctx context.Context, s series) (failed *state.Command, e
 	}
 	var ran []state.Command
 	for i, shown := range r.maskCommands(s.commands) {
-		if err := r.workspace.Sandbox.FindProgram(s.commands[i][0]); err != nil {
+		// A check's program that was there before the turn is missing because of the patch.
+		if err := r.workspace.Sandbox.FindProgram(s.commands[i][0]); err != nil && (!s.checks || !r.programsFound) {
 			return nil, err
 		}
 		command, err := r.runCommand(ctx, s, i, shown)
@@ -91,7 +89,13 @@ func (r *run) runCommand(ctx context.Context, s series, i int, shown []string) (
 // errAgain asks for a step's second try, from a clean tree.
 var errAgain = errors.New("the command may have failed through no fault of the patch")
 
-var machineTrouble = regexp.MustCompile(`(?im)signal: killed|\bSIGKILL\b|^Killed$|Killed signal|` + noSpace.String())
+// killedChild matches how go, make, gcc, npm and shells say that a child got SIGKILL.
+var killedChild = regexp.MustCompile(`(?m)^(\S+: )*signal: killed$|(^|\] |\d )Killed( {2}|$)|Killed signal terminated|Error 137$|signal:? \(?(9, )?SIGKILL`)
+
+// killed reports whether a command or a child of it got SIGKILL, as from the kernel when memory is short.
+func (r *run) killed(command *state.Command) bool {
+	return command.ExitCode == 128+int(syscall.SIGKILL) || killedChild.MatchString(r.excerpt(*command))
+}
 
 // runOrRetry is runSeries, except that the first failure that the machine may have caused gives errAgain.
 func (r *run) runOrRetry(ctx context.Context, during step, s series) (*state.Command, error) {
@@ -99,7 +103,7 @@ func (r *run) runOrRetry(ctx context.Context, during step, s series) (*state.Com
 	if err != nil || failed == nil || r.retried == during {
 		return failed, err
 	}
-	if failed.ExitCode == exitKilled || machineTrouble.MatchString(r.excerpt(*failed)) || r.workspace.Sandbox.CachesCleaned() {
+	if r.killed(failed) || noSpace.MatchString(r.excerpt(*failed)) || r.workspace.Sandbox.CachesCleaned() {
 		return nil, errAgain
 	}
 	return failed, nil

@@ -22,8 +22,6 @@ type run struct {
 	home      string
 	workspace *workspace.Workspace
 	sources   *prompt.Sources
-	// crashed is set if the invocation before this one died.
-	crashed bool
 	// checkedOut is set once the tree holds only what this invocation put there.
 	checkedOut bool
 	// worker is the app-server of the next turn, or nil.
@@ -31,6 +29,8 @@ type run struct {
 	// admitted is set once the worker has passed the preflight. Delayed is set if commands have run since.
 	admitted, delayed bool
 	codexVersion      string
+	// programsFound is set once the programs of the checks were found before a turn.
+	programsFound bool
 	// retried is the step that is being given its one second try.
 	retried step
 }
@@ -148,7 +148,6 @@ func (r *run) resume() error {
 	if err := proc.Reap(Owner(r.StatePath, record.ID) + "/"); err != nil {
 		return err
 	}
-	r.crashed = record.Stop == nil
 	return r.journal.Commit(state.KindResumed, "going on from "+string(record.State), func(run *state.Run) { run.Stop = nil })
 }
 

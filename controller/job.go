@@ -151,14 +151,7 @@ func (j *job) homeFor(record state.Run) string {
 
 // attach gives an opened workspace its sandbox, and reads the prompt's sources. A
 // task that does not fit the base commit is refused here.
-func (j *job) attach(ctx context.Context, w *workspace.Workspace, isNew bool) (*prompt.Sources, error) {
-	if isNew {
-		var faults taskspec.Faults
-		j.task.CheckCommitted(&faults)
-		if err := faults.Err(); err != nil {
-			return nil, err
-		}
-	}
+func (j *job) attach(ctx context.Context, w *workspace.Workspace) (*prompt.Sources, error) {
 	sources, err := prompt.Read(ctx, j.task, w.Workspace)
 	if err == nil {
 		w.Sandbox, err = j.NewSandbox(ctx, j.task, w.Project())

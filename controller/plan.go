@@ -54,7 +54,7 @@ func DryRun(ctx context.Context, request Request) (*Plan, *Result) {
 }
 
 func (j *job) plan(ctx context.Context) (*Plan, error) {
-	if err := j.openRepo(ctx); err != nil {
+	if err := cmp.Or(j.task.CheckCommitted(), j.openRepo(ctx)); err != nil {
 		return nil, err
 	}
 	home, err := j.TempHome()
@@ -62,11 +62,11 @@ func (j *job) plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	defer func() { _ = disk.RemoveAll(home) }()
-	w, err := workspace.Open(ctx, home, "", j.repo, j.task.BaseSHA)
+	w, err := workspace.Open(ctx, home, j.repo, j.task.BaseSHA)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := j.attach(ctx, w, true)
+	sources, err := j.attach(ctx, w)
 	if err != nil {
 		return nil, err
 	}

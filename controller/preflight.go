@@ -68,7 +68,9 @@ func (r *run) requireReadyForTurn(ctx context.Context) error {
 				WithHint("free some space, for example with `litectrl gc`, then run the same command")
 		}
 	}
-	return cmp.Or(findPrograms(r.workspace, r.task, r.task.AfterTurn), findPrograms(r.workspace, r.task, r.task.Verify))
+	err := cmp.Or(findPrograms(r.workspace, r.task, r.task.AfterTurn), findPrograms(r.workspace, r.task, r.task.Verify))
+	r.programsFound = err == nil
+	return err
 }
 
 func (r *run) requireDailyTokens() error {

@@ -55,7 +55,7 @@ func (r *run) failsWith(ctx context.Context, onlyTests workspace.Patch) error {
 		return err
 	case failed == nil:
 		return unproven("verify passes with the new tests and without the fix")
-	case failed.ExitCode == exitKilled || didNotStart(failed):
+	case r.killed(failed) || didNotStart(failed):
 		return unproven("without the fix %s, which is not a failing test", describe(failed))
 	}
 	return nil

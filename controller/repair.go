@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,6 +32,9 @@ func (r *run) recover(during step, failure error) error {
 	switch {
 	case isReusing(record) && slices.Contains([]fault.Reason{fault.ScopeViolation, fault.VerifyFailed, fault.VerifyMutated, fault.NoChanges, fault.LimitExceeded}, stop.Reason):
 		return r.dropReused(failure)
+	case isReusing(record) && stop.Reason == fault.RuntimeExceeded:
+		// The patch may be what hangs, so the next invocation does not try it again.
+		return cmp.Or(r.dropReused(failure), failure)
 	case mayRepair(r.task, record, stop.Reason):
 		return r.orderRepair(r.masked(stop))
 	default:

@@ -60,7 +60,7 @@ func (r *run) requireNoMutation(ctx context.Context, command state.Command) erro
 }
 
 func (r *run) verifyFailure(record state.Run, failed *state.Command, network sandbox.Network) error {
-	if record.Turns == 0 && record.BeforeTurnDone && len(r.task.Setup) == 0 && sandbox.LackedNetwork(network, r.excerpt(*failed)) {
+	if record.Turns == 0 && record.BeforeTurnDone && len(r.task.Setup) == 0 && sandbox.LackedInternet(network, r.excerpt(*failed)) {
 		// No turn could fix this, so none is paid for.
 		return fault.New(fault.SetupFailed, "a check needs a download: %s", describe(failed)).
 			WithHint("checks start from a clean tree, without what before_turn downloaded: add a setup command that downloads the dependencies")

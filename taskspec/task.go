@@ -111,6 +111,12 @@ func Decode(canonical []byte) (*Task, error) {
 	return task, err
 }
 
+// Names reports whether the task file gives a field, and does not leave it to its default.
+func (t *Task) Names(field string) bool {
+	var fields map[string]json.RawMessage
+	return json.Unmarshal(t.Canonical, &fields) == nil && fields[field] != nil
+}
+
 // With returns a canonical task in which a field has another text.
 func With(canonical []byte, field, value string) []byte {
 	var fields map[string]json.RawMessage

@@ -32,7 +32,8 @@ var commandEnd = regexp.MustCompile("\\d?[<>]+&? ?[^ ;|&)]+|[;&|()`\n]")
 
 // CheckCommitted refuses a check of uncommitted changes. Checks see the patch as
 // a commit, so such a check would pass whatever the patch holds.
-func (t *Task) CheckCommitted(faults *Faults) {
+func (t *Task) CheckCommitted() error {
+	var faults Faults
 	for i, argv := range t.Verify {
 		for _, command := range commandEnd.Split(strings.Join(argv, " "), -1) {
 			command = strings.Join(strings.Fields(command), " ")
@@ -43,4 +44,5 @@ func (t *Task) CheckCommitted(faults *Faults) {
 			}
 		}
 	}
+	return faults.Err()
 }

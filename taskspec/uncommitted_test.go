@@ -38,8 +38,7 @@ func TestChecksOfUncommittedChanges(t *testing.T) {
 		"go build -o x":                              false,
 		"golangci-lint run --new-from-rev=HEAD~":     false,
 	} {
-		var faults taskspec.Faults
-		(&taskspec.Task{Verify: [][]string{{"sh", "-c", line}}}).CheckCommitted(&faults)
-		require.Equal(t, refused, len(faults) > 0, line)
+		err := (&taskspec.Task{Verify: [][]string{{"sh", "-c", line}}}).CheckCommitted()
+		require.Equal(t, refused, err != nil, line)
 	}
 }

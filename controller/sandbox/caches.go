@@ -97,6 +97,14 @@ func (s *Sandbox) findCaches() (caches []cache) {
 	return caches
 }
 
+// ownsGoCache reports whether commands find Go's cache as prepareCaches leaves it, and not one that is opened to them.
+func (s *Sandbox) ownsGoCache() bool {
+	rules, _ := s.policy(true)
+	return slices.ContainsFunc(s.caches, func(c cache) bool {
+		return c.name == goBuild && slices.Contains(rules, rule{c.path, sharedCache, c.path})
+	})
+}
+
 // cacheLayers returns the directories that show through at a cache's path.
 func (s *Sandbox) cacheLayers(path string) []string {
 	i := slices.IndexFunc(s.caches, func(c cache) bool { return c.path == path })
@@ -123,9 +131,7 @@ func (s *Sandbox) prepareCaches(ctx context.Context) error {
 		switch {
 		case s.Backend == Mounts:
 			errs = append(errs, s.hideOmitted(c))
-		case s.linksCache(c.path):
-			s.symlink(c.path, c.path)
-		default:
+		case !s.linksCache(c.path):
 			errs = append(errs, s.copyKept(ctx, c))
 		}
 		if c.name == goBuild {

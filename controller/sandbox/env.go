@@ -89,9 +89,11 @@ func (s *Sandbox) environment(network Network, confined bool, pass []string) (in
 	if s.headers != "" {
 		prepend("CGO_CPPFLAGS", "-DLITECTRL_HEADERS="+s.headers, " ")
 	}
-	if !confined {
+	if !confined || !s.ownsGoCache() {
 		// The user's own cache would answer with stored test results.
 		prepend("GOFLAGS", "-count=1", " ")
+	}
+	if !confined {
 		return inherited, set
 	}
 	if s.Base.Has("pnpm-lock.yaml") {
@@ -127,8 +129,10 @@ func (s *Sandbox) path(confined bool) (path []string) {
 	}
 	for _, dir := range usual {
 		if real := disk.Resolve(dir); filepath.IsAbs(dir) && s.Repo != nil && s.Repo.Top != "" && disk.Within(real, s.Repo.Top) && !disk.Within(s.userHome, s.Repo.Top) {
-			path = append(path, s.Dir+strings.TrimPrefix(real, s.Repo.Top))
-			if s.Dir == s.Repo.Top {
+			inWorkspace := s.Dir + strings.TrimPrefix(real, s.Repo.Top)
+			path = append(path, inWorkspace)
+			// The user's own directory follows only if it is not the repository's, like a .venv that the task opens.
+			if s.Dir == s.Repo.Top || inWorkspace == s.Dir || s.inBase(inWorkspace) {
 				continue
 			}
 		}

@@ -52,15 +52,16 @@ func (s *Sandbox) absolute(path string) string {
 }
 
 var (
-	lacksNetwork = regexp.MustCompile(`(?i)network is unreachable|could not resolve|couldn't resolve|name resolution|dial (tcp|udp)|connection refused|(failed to|couldn't) connect|\bE(AI_AGAIN|NETUNREACH|NOTFOUND|CONNREFUSED)\b`)
-	lacksFile    = regexp.MustCompile(`(?im)^.*(no such file|not found|cannot (find|open)|can't open|could not (find|open|read)|does ?n.t exist|nonexistent|permission denied|missing|\bENOENT\b).*$`)
-	readOnly     = regexp.MustCompile(`(?i)read-only file system|operation not permitted|\bEROFS\b`)
-	pathInText   = regexp.MustCompile(`[\w~/.@+-]*[/.][\w/.@+-]*\w`)
+	lacksInternet = regexp.MustCompile(`(?i)network is unreachable|could(n't| not) resolve (host|proxy)|name resolution|dial tcp: lookup|\bE(AI_AGAIN|NETUNREACH|NOTFOUND)\b`)
+	lacksService  = regexp.MustCompile(`(?i)connection refused|(failed to|couldn't) connect|\bECONNREFUSED\b`)
+	lacksFile     = regexp.MustCompile(`(?im)^.*(no such file|not found|cannot (find|open)|can't open|could not (find|open|read)|does ?n.t exist|nonexistent|permission denied|missing|\bENOENT\b).*$`)
+	readOnly      = regexp.MustCompile(`(?i)read-only file system|operation not permitted|\bEROFS\b`)
+	pathInText    = regexp.MustCompile(`[\w~/.@+-]*[/.][\w/.@+-]*\w`)
 )
 
-// LackedNetwork reports whether a command's output shows that it wanted a network that it did not have.
-func LackedNetwork(network Network, output string) bool {
-	return network == Offline && lacksNetwork.MatchString(output)
+// LackedInternet reports whether a command's output shows that it tried to reach another machine, and had no network.
+func LackedInternet(network Network, output string) bool {
+	return network == Offline && lacksInternet.MatchString(output)
 }
 
 // Explain lists what the sandbox probably kept from a command that failed, each with the line that opens it.
@@ -70,7 +71,7 @@ func (s *Sandbox) Explain(network Network, argv []string, output string) (causes
 			causes = append(causes, fmt.Sprintf("the variable %s is withheld as a secret: name it in pass_env", name))
 		}
 	}
-	if LackedNetwork(network, output) {
+	if LackedInternet(network, output) || network == Offline && lacksService.MatchString(output) {
 		causes = append(causes, `checks have no network and cannot reach the host's services: download in "setup", or add "sandbox": "guarded"`)
 	}
 	if path := s.absentPath(output); path != "" && s.Dir == s.Tree && s.Repo != nil && disk.Within(path, s.Repo.Top) {
@@ -93,8 +94,7 @@ func (s *Sandbox) absentPath(output string) string {
 		if s.Repo != nil && s.Repo.Top != "" && disk.Within(seen, s.Dir) {
 			onHost = s.Repo.Top + strings.TrimPrefix(seen, s.Dir)
 		}
-		inBase := disk.Within(seen, s.Dir) && s.Base.Has(strings.TrimPrefix(seen, s.Dir+"/"))
-		if disk.Exists(onHost) && !inBase && !s.sees(rules, seen) && !within(onHost, append(slices.Clone(s.Private), appserver.Home(s.Env))) {
+		if disk.Exists(onHost) && !s.inBase(seen) && !s.sees(rules, seen) && !within(onHost, append(slices.Clone(s.Private), appserver.Home(s.Env))) {
 			return onHost
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"litectrl/internal/disk"
 	"litectrl/internal/proc"
 )
@@ -55,6 +57,10 @@ func (s *Sandbox) moveToKept(c *cache, name string) {
 		if !usersHas && os.MkdirAll(filepath.Dir(to), 0o755) == nil {
 			_ = os.Rename(from, to)
 		}
+		return
+	}
+	// The overlay shows nothing below a directory that a command has removed and made again.
+	if _, err := unix.Lgetxattr(from, "user.overlay.opaque", nil); err == nil && usersHas {
 		return
 	}
 	// Go's modules are read-only, and a directory must be writable to move.

@@ -121,6 +121,7 @@ func (m *Model) Enter() error {
 	if s.Backend == External {
 		return nil
 	}
+	s.removeLogins()
 	if err := s.makeUnprotected(); err != nil || s.Backend == Profile {
 		return err
 	}

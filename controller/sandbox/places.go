@@ -4,13 +4,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"litectrl/internal/disk"
-	"litectrl/internal/secret"
 )
 
 // system lists the directories that every command can read.
@@ -21,9 +21,6 @@ var system = []string{
 
 // macSystem joins them on macOS.
 var macSystem = []string{"/System", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Applications/Xcode.app", "/private/var/select"}
-
-// systemCredentials are hidden in those, together with what /etc keeps from other users.
-var systemCredentials = []string{"/etc/codex", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/apt/auth.conf.d", "/etc/letsencrypt", "/etc/kubernetes", "/etc/rancher", "/etc/docker", "/etc/wireguard"}
 
 // installations are the version managers and libraries that programs on PATH need
 // but do not link to. They are relative to the home directory.
@@ -40,8 +37,11 @@ var installationVariables = []string{
 	"CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE",
 }
 
-// installationMarks show that the directory above a bin is an installation.
-var installationMarks = []string{"lib", "lib64", "libexec", "conda-meta", "pyvenv.cfg", "versions", "bin/cache"}
+// installationMarks show that the directory above a bin is an installation and nothing else.
+var installationMarks = []string{"pyvenv.cfg", "conda-meta", "go.env", "release", "versions", "specifications", "bin/cache", "Cellar"}
+
+// installationParts are what is shown of any other directory that has a bin and a lib.
+var installationParts = regexp.MustCompile(`^(s?bin|lib.*|include|share|conf|boot|man|pyvenv\.cfg|(README|LICENSE|NOTICE|CHANGELOG).*)$`)
 
 // places is what commands can read of the host, found by its real paths.
 type places struct {
@@ -49,6 +49,8 @@ type places struct {
 	// skip is the source checkout. What PATH names in it means the workspace.
 	skip          string
 	system, tools []string
+	// secret lists the credentials and sockets in those.
+	secret []string
 	// links holds the target of each symlink on the way to those.
 	links   map[string]string
 	scanned map[string]bool
@@ -83,6 +85,7 @@ func (s *Sandbox) findPlaces() *places {
 	}
 	slices.Sort(p.tools)
 	p.tools = outermost(p.tools)
+	p.secret = slices.Concat(secretsInSystem(p.system), loginsIn(p.tools))
 	return p
 }
 
@@ -107,10 +110,15 @@ func (p *places) follow(path string) string {
 	return real
 }
 
-// tooWide reports whether a directory holds more of the user's than tools.
+// tooWide reports whether a directory must not be shown as a tool's.
 func (p *places) tooWide(dir string) bool {
+	return p.holdsMore(dir) || p.skip != "" && (disk.Within(p.skip, dir) || disk.Within(dir, p.skip))
+}
+
+// holdsMore reports whether a directory holds much else of the user's or the system's.
+func (p *places) holdsMore(dir string) bool {
 	name, inHome := strings.CutPrefix(dir, p.home+"/")
-	return disk.Within(p.home, dir) || p.skip != "" && (disk.Within(p.skip, dir) || disk.Within(dir, p.skip)) ||
+	return disk.Within(p.home, dir) ||
 		slices.Contains([]string{"/tmp", "/var", "/var/tmp", "/run", "/home"}, dir) || slices.Contains(p.system, dir) ||
 		inHome && slices.Contains([]string{".local", ".local/share", ".config", ".cache", "Library"}, name)
 }
@@ -134,13 +142,17 @@ func (p *places) addPrograms(dir string) {
 		return
 	}
 	p.scanned[dir] = true
-	p.add(dir)
+	// Of a project of the user's, only the programs are shown.
+	isProject := exists(filepath.Join(dir, ".git")) || exists(filepath.Join(dir, ".env"))
+	if !isProject {
+		p.add(dir)
+	}
 	for _, path := range p.installationOf(dir) {
 		p.add(path)
 	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if entry.Type()&fs.ModeSymlink != 0 {
+		if isProject || entry.Type()&fs.ModeSymlink != 0 {
 			p.addProgram(filepath.Join(dir, entry.Name()))
 		}
 	}
@@ -152,8 +164,8 @@ func (p *places) addProgram(path string) {
 	}
 	real := p.follow(path)
 	switch dir := filepath.Dir(real); {
-	case p.scanned[dir] || within(real, p.system):
-	case len(p.installationOf(dir)) > 0:
+	case within(real, p.system) || within(real, p.tools):
+	case !p.scanned[dir] && len(p.installationOf(dir)) > 0:
 		p.addPrograms(dir)
 	default:
 		p.add(real)
@@ -168,33 +180,24 @@ func (p *places) installationOf(dir string) []string {
 	top := filepath.Dir(dir)
 	has := func(name string) bool { return disk.Exists(filepath.Join(top, name)) }
 	switch {
-	case !slices.Contains([]string{"bin", "sbin", "shims", "condabin"}, filepath.Base(dir)) || p.tooWide(top) || !slices.ContainsFunc(installationMarks, has):
+	case !slices.Contains([]string{"bin", "sbin", "shims", "condabin"}, filepath.Base(dir)) || p.holdsMore(top):
 		return nil
-	case has(".env") || has(".git") && !has("bin/cache") && !has("Cellar"):
-		// A project of the user's, or their dotfiles. Flutter and Homebrew are checkouts too.
-		return []string{filepath.Join(top, "lib"), filepath.Join(top, "libexec")}
-	default:
+	case within(top, p.system) || slices.ContainsFunc(installationMarks, has) && !has(".env") && !p.tooWide(top):
+		return []string{top}
+	case !has("lib") && !has("lib64") && !has("libexec"):
+		return nil
+	}
+	entries, _ := os.ReadDir(top)
+	var parts []string
+	for _, entry := range entries {
+		if installationParts.MatchString(entry.Name()) {
+			parts = append(parts, filepath.Join(top, entry.Name()))
+		}
+	}
+	if len(parts) == len(entries) {
 		return []string{top}
 	}
-}
-
-// hiddenInSystem lists the credentials in the system's directories that this user could read.
-func hiddenInSystem() []string {
-	hidden := slices.Clone(systemCredentials)
-	for _, dir := range []string{"/etc", "/etc/ssh", "/etc/apt"} {
-		entries, _ := os.ReadDir(dir)
-		for _, entry := range entries {
-			if info, err := entry.Info(); err == nil && info.Mode()&0o004 == 0 && (info.IsDir() || info.Size() > 0) {
-				hidden = append(hidden, filepath.Join(dir, entry.Name()))
-			}
-		}
-	}
-	for _, file := range []string{"/etc/environment", "/etc/pip.conf", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/maven/settings.xml"} {
-		if secret.InFile(file) {
-			hidden = append(hidden, file)
-		}
-	}
-	return slices.DeleteFunc(hidden, func(path string) bool { return unix.Access(path, unix.R_OK) != nil })
+	return parts
 }
 
 func within(path string, dirs []string) bool {

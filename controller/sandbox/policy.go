@@ -77,8 +77,8 @@ func (s *Sandbox) policy(forTask bool) ([]rule, error) {
 		switch {
 		case r.access == hidden && (!covered || above.access == hidden):
 		case covered && above.access == systemFiles && r.access == toolchain && !isOwnDir(r.path):
-		case covered && above.access == workspace && (r.access < allowedRead || exists(s.inTree(r.path))):
-			// Nothing takes the place of the content that is judged.
+		case covered && above.access == workspace && (r.access < allowedRead || exists(s.inTree(r.path)) || s.inBase(r.path)):
+			// Nothing takes the place of the content that is judged, or of what the patch has deleted.
 		case covered && above.access == allowedWrite && r.access != hidden && r.access < allowedRead:
 		default:
 			kept = append(kept, r)
@@ -99,7 +99,7 @@ func ruleAt(rules []rule, path string) (rule, bool) {
 
 // hidden lists what stays out of reach although it may lie in a place that is shown.
 func (s *Sandbox) hidden() []string {
-	paths := slices.Concat(s.Private, hiddenInSystem(), []string{s.userHome, s.Home, appserver.Home(s.Env)})
+	paths := slices.Concat(s.Private, s.places.secret, []string{s.userHome, s.Home, appserver.Home(s.Env)})
 	for _, name := range []string{"CARGO_HOME", "GRADLE_USER_HOME"} {
 		if dir := s.settings.get(name); filepath.IsAbs(dir) && !disk.Within(dir, s.userHome) {
 			paths = append(paths, disk.Resolve(dir))
@@ -141,6 +141,12 @@ func (s *Sandbox) Visible(store string) string {
 
 // inTree returns the real path of what commands see below Dir.
 func (s *Sandbox) inTree(path string) string { return s.Tree + strings.TrimPrefix(path, s.Dir) }
+
+// inBase reports whether the base commit has a file or directory at a path below Dir.
+func (s *Sandbox) inBase(path string) bool {
+	name, below := strings.CutPrefix(path, s.Dir+"/")
+	return below && (s.Base.Has(name) || len(s.Base.Under(name+"/")) > 0)
+}
 
 // isOwnDir reports whether an overlay can show a path. It cannot copy another user's files.
 func isOwnDir(path string) bool {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"litectrl/appserver"
 	"litectrl/internal/disk"
@@ -87,15 +86,26 @@ func hideAround(dir string, rules []rule) (hide []string) {
 }
 
 // linkIntoHome puts symlinks in the private home to what commands can read in the user's.
-func (s *Sandbox) linkIntoHome() error {
-	rules, err := s.policy(true)
-	programs := filepath.SplitList(s.settings.get("PATH"))
+func (s *Sandbox) linkIntoHome(rules []rule) {
 	for _, r := range rules {
 		// A directory of programs stays empty, for what commands install.
-		linked := r.access == toolchain && !slices.Contains(programs, r.path) || r.access == allowedRead || r.access == allowedWrite
-		if linked && strings.HasPrefix(r.path, s.userHome+"/") {
-			s.symlink(r.path, r.path)
+		isTool := r.access == toolchain && !s.places.scanned[r.path]
+		if disk.Within(r.path, s.userHome) && (isTool || r.access == allowedRead || r.access == allowedWrite) || r.access == sharedCache && s.linksCache(r.path) {
+			s.linkOrFill(r.path)
 		}
 	}
-	return err
+}
+
+// linkOrFill links a path of the host into the root. Where the root has a directory already, it links what that lacks.
+func (s *Sandbox) linkOrFill(path string) {
+	info, err := os.Lstat(s.root + path)
+	switch {
+	case err != nil:
+		s.symlink(path, path)
+	case info.IsDir() && !slices.ContainsFunc(s.caches, func(c cache) bool { return c.path == path }):
+		entries, _ := os.ReadDir(path)
+		for _, entry := range entries {
+			s.linkOrFill(filepath.Join(path, entry.Name()))
+		}
+	}
 }

@@ -12,6 +12,10 @@ import (
 
 // settingsFiles lists the user's settings files that commands get a copy of: those that hold no login.
 func (s *Sandbox) settingsFiles() []string {
+	return slices.DeleteFunc(s.knownSettings(), func(file string) bool { return !disk.Exists(file) || secret.InFile(file) })
+}
+
+func (s *Sandbox) knownSettings() []string {
 	v := s.settings
 	files := []string{
 		v.goEnvFile(), v.place("NPM_CONFIG_USERCONFIG", ".npmrc"), v.place("PIP_CONFIG_FILE", "CONFIG/pip/pip.conf"),
@@ -23,10 +27,10 @@ func (s *Sandbox) settingsFiles() []string {
 	} {
 		files = append(files, v.place("", name))
 	}
-	return slices.DeleteFunc(files, func(file string) bool { return !disk.Exists(file) || secret.InFile(file) })
+	return files
 }
 
-// fillRoot gives an empty root its directories, symlinks and settings.
+// fillRoot gives an empty root its directories and settings.
 func (s *Sandbox) fillRoot() error {
 	var errs []error
 	for _, dir := range []string{s.userHome, ownMounts, "/var/tmp", s.settings.get("XDG_RUNTIME_DIR"), s.settings.get("GOTMPDIR")} {
@@ -42,19 +46,29 @@ func (s *Sandbox) fillRoot() error {
 	for _, file := range s.settingsFiles() {
 		// A login may have been added since the file was looked at.
 		if content, err := os.ReadFile(file); err == nil && !secret.InText(string(content)) {
+			s.places.follow(filepath.Dir(file))
 			errs = append(errs, s.writeFile(file, content))
 		}
 	}
-	if s.Backend == Profile {
-		return errors.Join(append(errs, s.linkIntoHome())...)
-	}
+	return errors.Join(errs...)
+}
+
+// linkRoot makes the root's symlinks. They come last, because some lead to the
+// user's own files, and nothing may be written through them.
+func (s *Sandbox) linkRoot() error {
 	rules, err := s.policy(true)
+	if s.Backend == Profile {
+		s.linkIntoHome(rules)
+	}
 	for link, target := range s.places.links {
+		if s.Backend == Profile {
+			target = s.root + disk.Resolve(link)
+		}
 		if r, covered := ruleAt(rules, link); !covered || r.access == hidden {
 			s.symlink(target, link)
 		}
 	}
-	return errors.Join(append(errs, err)...)
+	return err
 }
 
 // writeFile writes a file of the root that no command has had yet.

@@ -135,10 +135,10 @@ func (s *Sandbox) Reset(ctx context.Context, digest string, changed []string) er
 	if err := errors.Join(s.Clear(), os.Mkdir(s.root+"/tmp", 0o777)); err != nil || s.Backend == External {
 		return err
 	}
-	if err := s.fillRoot(); err != nil {
+	if err := errors.Join(s.fillRoot(), s.prepareCaches(ctx)); err != nil {
 		return err
 	}
-	return s.prepareCaches(ctx)
+	return s.linkRoot()
 }
 
 // MarkTemp returns a function that removes what the temp directory gains from now on.

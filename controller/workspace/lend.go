@@ -127,7 +127,7 @@ func Reclaim(home string) error {
 	}
 	defer tree.Close()
 	for _, name := range lent.Submodules {
-		_ = tree.Remove(name) // one that stays is audited
+		_ = tree.RemoveAll(name) // one that stays is audited
 	}
 	for name, target := range lent.Symlinks {
 		// Codex may have left an empty directory there. If either call fails, the audit shows it.

@@ -42,13 +42,10 @@ func Find(home string) *Workspace {
 	return w
 }
 
-// Open finds or makes the workspace in home, from the pool if that is not "", and
-// reads the base commit. It changes no content. The caller must hold the run's lock.
-func Open(ctx context.Context, home, pool string, repo *git.Repo, base string) (*Workspace, error) {
+// Open finds or makes the workspace in home, and reads the base commit. It changes
+// no content. The caller must hold the run's lock.
+func Open(ctx context.Context, home string, repo *git.Repo, base string) (*Workspace, error) {
 	w := &Workspace{Workspace: audit.At(home), repo: repo}
-	if pool != "" {
-		w.Take(pool)
-	}
 	if err := errors.Join(Reclaim(home), w.Create()); err != nil {
 		return w, err
 	}

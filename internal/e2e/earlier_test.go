@@ -153,3 +153,14 @@ func TestTaskIDMeansTheRunInTheRepositoryAtHand(t *testing.T) {
 	require.Equal(r, []string{"second STOPPED"}, listed("--status", "stopped"))
 	require.Empty(r, listed("--task", "task", "--status", "VERIFY_FAILED"))
 }
+
+func TestReusedPatchThatHangsIsDropped(t *testing.T) {
+	r := onNewest(t)
+	r.task.Baseline, r.task.Limits.MaxRuntimeMinutes = taskspec.MustFail, 0.2
+	r.task.Verify = commands("if test -e src/old && test -e moved; then sleep 600; fi; " + isFixed)
+	r.model.does(fix+"; touch src/old", fix)
+	r.run("--base", "main").ready()
+	r.commit(files{"moved": ""})
+	r.run("--base", "main").stopped(fault.SetupFailed, 3)
+	require.Equal(r, []string{"src/a.txt"}, r.run("--base", "main").ready().ChangedPaths)
+}

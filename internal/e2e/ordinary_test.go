@@ -180,7 +180,9 @@ func TestTool(t *testing.T) {
 		for _, r.task.Sandbox = range []string{"", "off"} {
 			require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "the tool says bad")
 		}
-		r.task.Sandbox, r.task.Baseline = "", ""
+		r.task.Sandbox, r.task.AllowPaths.Write = "", []string{goCache()}
+		require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "the tool says bad")
+		r.task.AllowPaths.Write, r.task.Baseline = nil, ""
 		r.model.does("sed -i s/good/bad/ tool/main.go; go test -x ./e2e 2>&1 | grep -c -e '/compile .* -p net/http ' | sed 's/^/compiled: /'")
 		require.Contains(r, r.run().stopped(fault.VerifyFailed, 1).String(), "the tool says bad")
 		require.Contains(r, r.model.printed(), "compiled: 0", "the model's build is warm")

@@ -276,3 +276,66 @@ func TestTurnNeedsItsOwnSandboxProven(t *testing.T) {
 		require.Empty(r, r.model.seen())
 	})
 }
+
+func TestLoginsInAndBesideToolchainsStayHidden(t *testing.T) {
+	onEachSandbox(t, func(r *rig) {
+		const login, program = "token = made-up-login\n", "#!/bin/sh\ncat $(dirname $0)/../lib/data || echo script\n"
+		r.write(r.home, files{
+			".gem/credentials": login, ".nvm/versions/node/v22/etc/npmrc": login, "venv/pip.conf": login,
+			"project/.env": login, "project/.git/config": login, "project/helper": program,
+			"work/bin/tool": program, "work/lib/data": "library\n", "work/client/notes": login,
+		})
+		r.setenv("GEM_HOME="+r.home+"/.gem", "VIRTUAL_ENV="+r.home+"/venv", "PATH="+os.Getenv("PATH")+":"+r.home+"/project:"+r.home+"/work/bin", "NPM_TOKEN=made-up-login")
+		r.task.PassEnv, r.task.Setup = []string{"NPM_TOKEN"}, commands("echo //registry/:_authToken=$NPM_TOKEN >> ~/.npmrc")
+		r.task.Verify = commands("grep -q _authToken ~/.npmrc")
+		r.model.does(fix + "; grep -rls made-up-login ~/ " + r.home + " | sed s/^/leaked:/; tool; helper")
+		r.run().ready()
+		require.NotContains(r, r.model.printed(), "leaked:")
+		require.Regexp(r, `library\n(?s:.*)script\n`, r.model.printed())
+	})
+}
+
+func TestOpenedCacheStaysTheUsers(t *testing.T) {
+	onEachSandbox(t, func(r *rig) {
+		r.write(r.home, files{".cache/go-build/aa/entry": "", ".cache/notes": "", ".npm/_cacache/entry": "users"})
+		r.task.Setup = commands("mkdir -p ~/.npm/_cacache; echo sandbox > ~/.npm/_cacache/entry")
+		r.run().ready()
+		r.task.Setup, r.task.AllowPaths.Read, r.task.Verify = nil, []string{"~/.cache", "~/.npm"}, commands("cat ~/.cache/notes")
+		r.run().ready()
+		require.Equal(r, "aa\nusers", r.sh("ls ~/.cache/go-build; cat ~/.npm/_cacache/entry"))
+	})
+}
+
+func TestDeletedContentHasNoStandIn(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		r.commit(files{"src/bin/tool": "#!/bin/sh\n"})
+		r.model.does("rm -r src/bin")
+		r.task.AllowPaths.Read, r.task.Verify = []string{r.repo + "/src/bin"}, commands("src/bin/tool")
+		r.run().stopped(fault.VerifyFailed, 1)
+		r.setenv("PATH=" + r.repo + "/src/bin:" + os.Getenv("PATH"))
+		r.task.Sandbox, r.task.Verify = taskspec.Off, [][]string{{"tool"}}
+		r.run().stopped(fault.VerifyFailed, 1)
+	})
+}
+
+func TestLayoutsWithSymlinks(t *testing.T) {
+	onEachSandbox(t, func(r *rig) {
+		r.write(r.home, files{"dotfiles/pip/pip.conf": "[global]\n", "go/bin/old": "#!/bin/sh\n"})
+		// The checkout lies in a virtual environment.
+		r.write(r.dir, files{"bin/tool": "#!/bin/sh\ncat $(dirname $0)/../lib/data", "lib/data": "library\n"})
+		r.sh("ln -s home ../link; mkdir ~/.config; ln -s ../dotfiles/pip ~/.config/pip; git config --global url.git@example.invalid:.insteadOf https://example.invalid/")
+		r.sh("mkdir ../env; mv ../bin ../lib ../repo ../env")
+		r.repo = r.dir + "/env/repo"
+		r.setenv("HOME="+r.dir+"/link", "PATH="+r.dir+"/link/go/bin:"+r.dir+"/env/bin:"+os.Getenv("PATH"))
+		r.task.Verify = commands("mkdir -p ~/go/bin && touch ~/go/bin/new && cat ~/.config/pip/pip.conf && tool && git ls-remote --get-url https://example.invalid/x")
+		require.Equal(r, "[global]\nlibrary\nhttps://example.invalid/x\n", r.read(r.run().ready().Verification[0].Log))
+	})
+}
+
+func TestCacheEntryThatSetUpReplacesStays(t *testing.T) {
+	r := onNewest(t)
+	r.write(r.home, files{".cache/ms-playwright/chromium/old": ""})
+	r.task.Setup, r.task.Baseline = commands("cd ~/.cache/ms-playwright; rm -r chromium; mkdir chromium; touch chromium/new"), taskspec.MustPass
+	r.task.Verify = commands("cat ~/.cache/ms-playwright/chromium/new")
+	r.run().ready()
+}

@@ -73,7 +73,7 @@ func TestModelFixesWhatAScriptBroke(t *testing.T) {
 		require.NotContains(r, r.model.prompts()[1], "<failure>")
 
 		// Without set-up the checks lack what the script downloaded, and no turn could help.
-		r.task.Turn, r.task.Setup, r.task.Verify = "if_needed", nil, commands("git ls-remote "+r.model.URL)
+		r.task.Turn, r.task.Setup, r.task.Verify = "if_needed", nil, commands("echo 'dial tcp: lookup example.invalid: no such host'; exit 1")
 		require.Contains(r, r.run().stopped(fault.SetupFailed, 3).Hint, "add a setup command")
 		require.Equal(r, 2, r.model.turns())
 	})
@@ -139,8 +139,9 @@ func TestRegressionTests(t *testing.T) {
 		require.Equal(r, "fixed\n", r.read(string(o.Workspace)+"/src/a.txt"))
 
 		for test, says := range map[string]string{
-			"":                            "changes no file",
-			"; echo true > src/tests/new": "passes with the new tests",
+			"": "changes no file",
+			"; echo 'grep fixed built.log || ! echo compile: signal: killed' > src/tests/new": "code 1, which is not",
+			"; echo true > src/tests/new":                                        "passes with the new tests",
 			"; touch src/tool; chmod +x src/tool; echo src/tool > src/tests/new": "code 127",
 			"; echo 'grep fixed built.log || kill -9 $$' > src/tests/new":        "code 137",
 		} {

@@ -45,6 +45,11 @@ func TestBaselineIsRedOnlyIfTheCheckRan(t *testing.T) {
 		r.task.Baseline, r.task.Verify = taskspec.MustFail, commands("kill -9 $$")
 		r.run().stopped(fault.SetupFailed, 3)
 		r.run().stopped(fault.SetupFailed, 3)
+		r.task.Verify = commands("echo 'compile: signal: killed'; exit 1")
+		r.run().stopped(fault.SetupFailed, 3)
+		const download = "echo 'fatal: Could not resolve host: example.invalid'; "
+		r.task.Verify = commands(download + isFixed)
+		require.Contains(r, r.run().stopped(fault.SetupFailed, 3).Hint, `"sandbox": "strict"`)
 		for _, check := range []string{"acme-test src/a.txt", "./README.md"} {
 			r.task.Verify = commands(check)
 			r.run().stopped(fault.CommandNotFound, 3)
@@ -54,6 +59,8 @@ func TestBaselineIsRedOnlyIfTheCheckRan(t *testing.T) {
 		r.task.Verify = commands("./src/check")
 		r.model.does("printf '#!/bin/sh\\n' > src/check; chmod +x src/check")
 		r.run().ready()
+		r.task.Sandbox, r.task.Verify = taskspec.Strict, commands(download+"src/check")
+		r.run().ready()
 	})
 }
 
@@ -61,6 +68,7 @@ func TestKillWhileACheckHasATempFile(t *testing.T) {
 	onEachCodex(t, func(r *rig) {
 		r.task.Verify = commands("mkdir scratch && echo half > scratch/file && " + hold + " && rm -r scratch")
 		r.crashAtGate(state.VerifyRunning)
+		r.run("--codex-bin", "absent").stopped(fault.CodexUnavailable, 3)
 		require.Equal(r, []string{"src/a.txt"}, r.run().ready().ChangedPaths)
 		require.Equal(r, "half", r.sh("cat ~/.litectrl/workspaces/set-aside/*/*/scratch/file"))
 

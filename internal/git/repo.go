@@ -37,7 +37,8 @@ type Repo struct {
 	refs         *strings.Builder
 }
 
-var sharedSetting = regexp.MustCompile(`^(user\.(name|email)|init\.defaultbranch|protocol\..*allow|url\..*\.insteadof|http\.(proxy|sslcainfo|sslverify)|credential\.helper)$`)
+// sharedSetting leaves out rewrites to SSH, for which commands have no keys.
+var sharedSetting = regexp.MustCompile(`^(user\.(name|email)|init\.defaultbranch|protocol\..*allow|url\.(https?:|file:|/).*\.insteadof|http\.(proxy|sslcainfo|sslverify)|credential\.helper)$`)
 
 // Open finds the repository that holds dir.
 func Open(ctx context.Context, dir string) (*Repo, error) {

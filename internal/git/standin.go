@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"litectrl/internal/disk"
 )
@@ -121,9 +122,20 @@ func commitPatch(ctx context.Context, git caller, s StandIn) (string, error) {
 			present = append(present, name)
 		}
 	}
+	// When git writes an index, it first hashes each file that is as new as the old index. The audit has
+	// vouched for those, so the index looks newer meanwhile. Commands get it with its true time.
+	index := filepath.Join(s.Dir, "index")
+	written, err := os.Stat(index)
+	if err != nil {
+		return "", err
+	}
+	date := func(at time.Time) { _ = os.Chtimes(index, at, at) }
+	defer date(written.ModTime())
+	date(time.Now().Add(time.Hour))
 	if err := updateIndex(ctx, git, gone, present); err != nil || len(s.Commit) == 0 {
 		return s.Base.ID, err
 	}
+	date(time.Now().Add(time.Hour))
 	tree, err := git.line(ctx, "write-tree")
 	if err != nil {
 		return "", err
