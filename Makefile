@@ -5,12 +5,14 @@ CODEXES := $(foreach v,$(CODEX_VERSIONS),$(TOOLS)/codex-$(v)/installed)
 CODEX := $(TOOLS)/codex-$(lastword $(CODEX_VERSIONS))/node_modules/.bin/codex
 LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/lint-$(LINT_VERSION)/golangci-lint
+ACTIONLINT_VERSION := v1.7.12
+ACTIONLINT := $(TOOLS)/actionlint-$(ACTIONLINT_VERSION)/actionlint
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build demo test test-tools lint soak bench dist clean
+.PHONY: build demo test test-unit test-tools lint lint-examples soak bench dist clean
 
 build:
 	$(BUILD) -o bin/litectrl ./cmd/litectrl
@@ -21,13 +23,23 @@ demo: build $(lastword $(CODEXES))
 test: $(CODEXES)
 	go test -race -count 1 -timeout 60m ./...
 
-# These tests need git-lfs, Chromium and python3 on PATH as well.
+test-unit:
+	go test $$(go list ./... | grep -v /internal/e2e)
+
+# These tests need git-lfs, Chromium, python3, pre-commit and GNU parallel on PATH as well.
 test-tools: $(CODEXES)
-	go test -tags tools -timeout 30m -run '^TestTool' ./internal/e2e
+	go test -tags tools -timeout 30m -run '^TestTool[A-Z]' ./internal/e2e
 
 lint: $(LINT)
 	"$(LINT)" run
 	go vet ./...
+
+# The units are checked as copies that start the litectrl just built.
+lint-examples: build $(ACTIONLINT)
+	"$(ACTIONLINT)" examples/github-workflow.yml
+	mkdir -p bin/units
+	for unit in service timer; do sed "s|/usr/local/bin/litectrl|$(CURDIR)/bin/litectrl|" examples/systemd/litectrl@.$$unit > bin/units/litectrl@task.$$unit; done
+	problems=$$(systemd-analyze verify bin/units/* 2>&1) && test -z "$$problems" || { echo "$$problems"; exit 1; }
 
 soak: $(CODEXES)
 	go test -count 1 -timeout 120m -v -run '^TestSoak$$' ./internal/e2e -kills 500
@@ -54,3 +66,6 @@ $(TOOLS)/codex-%/installed:
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(ACTIONLINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)

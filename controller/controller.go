@@ -71,7 +71,7 @@ func (r *run) drive(ctx context.Context) (err error) {
 		case stepDone:
 			return nil
 		}
-		err = r.recover(step, err)
+		err = r.afterFailure(step, err)
 	}
 	return err
 }

@@ -13,9 +13,9 @@ import (
 	"litectrl/taskspec"
 )
 
-// recover decides what follows a step's failure: a second try, the plain base in place
+// afterFailure decides what follows a step's failure: a second try, the plain base in place
 // of a reused patch, or a turn. It returns nil if the run goes on, and otherwise the failure.
-func (r *run) recover(during step, failure error) error {
+func (r *run) afterFailure(during step, failure error) error {
 	if errors.Is(failure, errAgain) {
 		r.retried = during
 		r.workspace.Spoil()

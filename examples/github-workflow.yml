@@ -1,6 +1,7 @@
 # Copy to .github/workflows/litectrl.yml, and the tasks to .litectrl/.
 # It needs the secret OPENAI_API_KEY, and litectrl's source in tools/litectrl,
 # since there is no published download. It pushes nothing: patches are artifacts.
+# Checks have no network, so each task downloads its dependencies in "setup".
 name: litectrl
 
 on:
@@ -48,6 +49,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # merging an earlier patch needs its base
       - uses: actions/download-artifact@v4
         with:
           name: litectrl
@@ -60,11 +62,14 @@ jobs:
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
           echo "LITECTRL_STATE_PATH=$RUNNER_TEMP/state/state.sqlite" >> "$GITHUB_ENV"
       # With the state, a second attempt goes on from the first, or prints its result.
+      # The state of an earlier commit lets a run reuse a READY patch that is not merged yet.
       - uses: actions/cache/restore@v4
         with:
           path: ${{ runner.temp }}/state
           key: litectrl/${{ matrix.task }}/${{ github.sha }}/${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: litectrl/${{ matrix.task }}/${{ github.sha }}/
+          restore-keys: |
+            litectrl/${{ matrix.task }}/${{ github.sha }}/
+            litectrl/${{ matrix.task }}/
       - name: Log in
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

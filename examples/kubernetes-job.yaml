@@ -1,5 +1,5 @@
 # There is no published image. Build one with litectrl, codex, git, the task's
-# programs and a clone of your repository in /repo that user 1000 owns. Then:
+# programs and a clone of your repository in /repo that user 1000 can write. Then:
 #   kubectl create configmap litectrl-task --from-file=task.json=tasks/fix-lint.json
 #   kubectl create secret generic openai --from-file=api-key=FILE
 apiVersion: v1
@@ -48,8 +48,9 @@ spec:
       containers:
         - name: litectrl
           image: registry.example/your-image:tag
-          # The default seccomp profile forbids the user namespaces of Codex's
-          # sandbox, so the pod is the sandbox. The model's commands can then
+          # The default seccomp profile forbids the user namespaces of litectrl's
+          # sandbox, so the pod is the sandbox, and "strict" does not apply. Checks still
+          # see the patch as a commit. They and the model's commands can
           # reach the key, the state and the network: use a key with a spending
           # limit and a NetworkPolicy, and confirm the patch elsewhere with `check`.
           command:
@@ -60,6 +61,11 @@ spec:
               exec litectrl --task /task/task.json --repo /repo --base HEAD --external-sandbox --release
           env:
             - {name: HOME, value: /home/task}
+            - {name: LITECTRL_MAX_DAILY_TOKENS, value: "2000000"}
+            # So that git accepts /repo if another user owns it.
+            - {name: GIT_CONFIG_COUNT, value: "1"}
+            - {name: GIT_CONFIG_KEY_0, value: safe.directory}
+            - {name: GIT_CONFIG_VALUE_0, value: /repo}
             - {name: LITECTRL_STATE_PATH, value: /state/state.sqlite}
             # On the volume too, so that the work of a killed turn is saved as a patch.
             - {name: LITECTRL_WORKSPACE_ROOT, value: /state/workspaces}
