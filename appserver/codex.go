@@ -60,6 +60,14 @@ func packageOf(program string) string {
 	return program
 }
 
+// Native returns the native program. Under the name apply_patch, it applies a patch.
+func (c *Codex) Native() string {
+	if program := filepath.Join(c.Root, "bin", "codex"); disk.Exists(program) {
+		return program
+	}
+	return c.Root
+}
+
 // FindInstallation sets Root on Linux when Path is a wrapper, such as pnpm's or a
 // version manager's. The native program is the first process in its own sandbox.
 // Home is an empty directory for Codex to use.

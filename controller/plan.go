@@ -76,7 +76,7 @@ func (j *job) plan(ctx context.Context) (*Plan, error) {
 		if err := j.start.write(ctx, j.repo, j.task.BaseSHA, home, file); err != nil {
 			return nil, err
 		}
-		if turn.Diff, err = readStart(file); err != nil {
+		if turn.Diff, err = readDiff(file); err != nil {
 			return nil, err
 		}
 	}

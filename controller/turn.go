@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -83,11 +82,11 @@ func (r *run) writePrompt(record state.Run) (string, error) {
 	turn.Failure, turn.Previous = attempt.Repair, attempt.FinalMessage
 	failed := cmp.Or(lastFailed(attempt.AfterTurn), lastFailed(attempt.Verification))
 	if attempt.Patch != "" {
-		start, err := readStart(r.journal.Evidence(attempt.Patch))
+		start, err := readDiff(r.journal.Evidence(attempt.Patch))
 		if err != nil {
 			return "", err
 		}
-		turn.Diff = start
+		turn.Diff, turn.Changed = start, attempt.ChangedPaths
 	} else if attempt.Repair == "" && record.Baseline != nil {
 		turn.Failure, failed = record.Baseline.Failure, lastFailed(record.Baseline.Commands)
 	}
@@ -112,15 +111,14 @@ func (j *job) promptTurn(w *workspace.Workspace, sources *prompt.Sources) prompt
 	return prompt.Turn{Task: j.task, Sources: sources, Mask: j.secrets().MaskProse, Machine: w.Sandbox.Describe(), TokensLeft: j.task.Limits.TokenBudget}
 }
 
-// readStart returns enough of a patch file for a prompt.
-func readStart(file string) (string, error) {
+// readDiff returns enough of a patch file for a prompt.
+func readDiff(file string) (string, error) {
 	patch, err := os.Open(file)
 	if err != nil {
 		return "", err
 	}
 	defer patch.Close()
-	start, err := io.ReadAll(io.LimitReader(patch, 2*prompt.MaxDiff))
-	return string(start), err
+	return prompt.ReadDiff(patch)
 }
 
 func (r *run) beginTurn(ctx context.Context) error {

@@ -40,15 +40,14 @@ type doctor struct {
 	findings []Finding
 }
 
-// note records a check, and reports whether it passed.
-func (d *doctor) note(check, detail string, err error) bool {
+// note records a check.
+func (d *doctor) note(check, detail string, err error) {
 	finding := Finding{Check: check, OK: err == nil, Detail: detail}
 	if err != nil {
 		stop := controller.Masked(err)
 		finding.Detail, finding.Reason, finding.Hint = stop.Message, controller.Optional(stop.Reason), controller.Optional(stop.Hint)
 	}
 	d.findings = append(d.findings, finding)
-	return finding.OK
 }
 
 // Doctor checks that the machine can run a task. It spends no tokens and changes nothing.

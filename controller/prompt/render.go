@@ -4,6 +4,7 @@ package prompt
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"litectrl/internal/proc"
@@ -33,7 +34,7 @@ Work until the task is done; send no progress messages.`
 
 // The limits on what a prompt holds of a diff, of a failure's output and of a message, in bytes.
 const (
-	MaxDiff    = 32 << 10
+	maxDiff    = 32 << 10
 	MaxOutput  = 8 << 10
 	maxMessage = 2 << 10
 )
@@ -49,8 +50,9 @@ type Turn struct {
 	Machine string
 	// TokensLeft is what earlier turns have left of the budget.
 	TokensLeft int64
-	// Diff is the start of the patch that is in the tree already, or "".
-	Diff string
+	// Diff is the start of the patch that is in the tree already, or "". Changed lists its paths.
+	Diff    string
+	Changed []string
 	// Failure says how the checks fail now, or is "". Output is what the failed
 	// command printed, and OutputFile has all of that if it was cut.
 	Failure, Output, OutputFile string
@@ -62,7 +64,7 @@ type builder struct{ strings.Builder }
 
 func (b *builder) section(tag, attributes string, lines ...string) {
 	if body := strings.TrimSuffix(strings.Join(lines, "\n"), "\n"); body != "" || tag == "file" {
-		fmt.Fprintf(b, "\n<%s%s>\n%s\n</%s>\n", tag, attributes, body, tag)
+		fmt.Fprintf(&b.Builder, "\n<%s%s>\n%s\n</%s>\n", tag, attributes, body, tag)
 	}
 }
 
@@ -73,7 +75,7 @@ func Render(t Turn) string {
 	if t.Task.Model.MayVerify {
 		verifyRule = "You may run the verify commands. They are run again after your turn."
 	}
-	fmt.Fprintf(&b, rules, verifyRule)
+	fmt.Fprintf(&b.Builder, rules, verifyRule)
 	b.WriteString("- " + t.Machine + "\n")
 	for _, file := range t.Sources.guidance {
 		b.section("repository_instructions", fmt.Sprintf(" path=%q", file.path), t.Mask(file.text))
@@ -111,10 +113,10 @@ func (b *builder) files(t Turn) {
 		b.section("files_in_scope", "", t.Sources.inScope...)
 	}
 	for _, file := range t.Sources.files {
-		attributes, masked := fmt.Sprintf(" path=%q", file.path), t.Mask(file.text)
-		if t.Diff != "" {
-			attributes += ` version="before diff_so_far"`
+		if slices.Contains(t.Changed, file.path) {
+			continue // the base's text would mislead
 		}
+		attributes, masked := fmt.Sprintf(" path=%q", file.path), t.Mask(file.text)
 		if masked != file.text {
 			attributes += ` note="partly masked here: read it before you edit it"`
 		}
@@ -129,8 +131,8 @@ func (b *builder) workSoFar(t Turn) {
 		b.WriteString("\nEarlier work on this task is in the working tree. Go on from it, so that the goal is met.\n")
 		// Masking comes before the cut, which could halve a secret.
 		diff := t.Mask(strings.ToValidUTF8(t.Diff, "\uFFFD"))
-		if len(diff) > MaxDiff {
-			diff = text.Clip(diff, MaxDiff) + "\n(cut short; `git diff` and `git status` show the rest)"
+		if len(diff) > maxDiff {
+			diff = text.Clip(diff, maxDiff) + "\n(cut short; `git diff` and `git status` show the rest)"
 		}
 		b.section("diff_so_far", "", diff)
 		b.section("previous_summary", "", text.Clip(t.Previous, maxMessage))

@@ -22,11 +22,12 @@ func TestRender(t *testing.T) {
 		"unless the task says so":   {func(t *Turn) { t.Task.Model.MayVerify = true }, "You may run the verify commands", "Do not run"},
 		"a secret in the goal":      {func(t *Turn) { t.Task.Goal = "Use hunter22." }, "Use [masked].", "hunter22"},
 		"a secret in a file": {func(t *Turn) { t.Sources.files = []document{{"hunter22.txt", "hunter22"}} },
-			"<file path=\"hunter22.txt\" note=\"partly masked here: read it before you edit it\">\n[masked]\n</file>", "version="},
-		"an empty file":    {func(t *Turn) { t.Sources.files = []document{{"a", ""}} }, "<file path=\"a\">\n\n</file>", "note="},
-		"a long scope":     {func(t *Turn) { t.Sources.inScope, t.Sources.more = []string{"a"}, 7 }, "<files_in_scope not_listed=\"7\">\na\n", "<file "},
-		"regression tests": {func(t *Turn) { t.Task.RegressionTests = []taskspec.Pattern{"t/**"} }, "fail without your fix\">\nt/**\n", "<failure"},
-		"a red baseline":   {func(t *Turn) { t.Failure, t.Output = "make failed", "no" }, "<verify_fails_now>\nmake failed\nno\n</verify_fails_now>", "Earlier work"},
+			"<file path=\"hunter22.txt\" note=\"partly masked here: read it before you edit it\">\n[masked]\n</file>", "path=\"[masked]"},
+		"a file that the diff changes": {func(t *Turn) { t.Sources.files, t.Changed = []document{{"a", "old"}, {"b", "kept"}}, []string{"a"} }, "kept", "old"},
+		"an empty file":                {func(t *Turn) { t.Sources.files = []document{{"a", ""}} }, "<file path=\"a\">\n\n</file>", "note="},
+		"a long scope":                 {func(t *Turn) { t.Sources.inScope, t.Sources.more = []string{"a"}, 7 }, "<files_in_scope not_listed=\"7\">\na\n", "<file "},
+		"regression tests":             {func(t *Turn) { t.Task.RegressionTests = []taskspec.Pattern{"t/**"} }, "fail without your fix\">\nt/**\n", "<failure"},
+		"a red baseline":               {func(t *Turn) { t.Failure, t.Output = "make failed", "no" }, "<verify_fails_now>\nmake failed\nno\n</verify_fails_now>", "Earlier work"},
 		"a repair": {func(t *Turn) {
 			t.Diff, t.Previous, t.Failure, t.Output, t.OutputFile = "+a\n", "I tried.", "make failed\n", "no", "/tmp/log"
 		},
@@ -41,4 +42,15 @@ func TestRender(t *testing.T) {
 		require.Contains(t, Render(turn), c.want, name)
 		require.NotContains(t, Render(turn), c.not, name)
 	}
+}
+
+func TestReadDiff(t *testing.T) {
+	t.Parallel()
+	diff, err := ReadDiff(strings.NewReader("diff --git a/logo b/logo\nindex 1..2\nGIT binary patch\nliteral 1\n" +
+		"diff --git a/web/package-lock.json b/web/package-lock.json\n" + strings.Repeat("+noise\n", 50_000) +
+		"diff --git a/web/package.json b/web/package.json\nindex 1..2\n+wanted\n"))
+	require.NoError(t, err)
+	require.Equal(t, "diff --git a/logo b/logo\nGIT binary patch\n(changed; left out here)\n"+
+		"diff --git a/web/package-lock.json b/web/package-lock.json\n(changed; left out here)\n"+
+		"diff --git a/web/package.json b/web/package.json\n+wanted\n", diff)
 }

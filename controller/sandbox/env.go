@@ -128,8 +128,8 @@ func (s *Sandbox) path(confined bool) (path []string) {
 		}
 	}
 	for _, dir := range usual {
-		if real := disk.Resolve(dir); filepath.IsAbs(dir) && s.Repo != nil && s.Repo.Top != "" && disk.Within(real, s.Repo.Top) && !disk.Within(s.userHome, s.Repo.Top) {
-			inWorkspace := s.Dir + strings.TrimPrefix(real, s.Repo.Top)
+		if resolved := disk.Resolve(dir); filepath.IsAbs(dir) && s.Repo != nil && s.Repo.Top != "" && disk.Within(resolved, s.Repo.Top) && !disk.Within(s.userHome, s.Repo.Top) {
+			inWorkspace := s.Dir + strings.TrimPrefix(resolved, s.Repo.Top)
 			path = append(path, inWorkspace)
 			// The user's own directory follows only if it is not the repository's, like a .venv that the task opens.
 			if s.Dir == s.Repo.Top || inWorkspace == s.Dir || s.inBase(inWorkspace) {

@@ -78,6 +78,9 @@ func (s *Sandbox) codexPath(path string) string {
 	return s.own("bin") + ":" + path
 }
 
+// ownPrograms holds apply_patch, which Codex keeps in its hidden home.
+const ownPrograms = ownMounts + "/bin"
+
 // Model is the sandbox of one app-server. Codex itself sees the whole host, so
 // that any kind of login works. Only the commands that it starts are confined.
 type Model struct {
@@ -122,6 +125,7 @@ func (m *Model) Enter() error {
 		return nil
 	}
 	s.removeLogins()
+	s.symlink(s.Codex.Native(), ownPrograms+"/apply_patch")
 	if err := s.makeUnprotected(); err != nil || s.Backend == Profile {
 		return err
 	}
@@ -158,6 +162,9 @@ func (m *Model) Thread() appserver.Thread {
 	}
 	// Codex looks for bubblewrap on this PATH too.
 	set["PATH"] = s.codexPath(set["PATH"])
+	if s.Backend != External {
+		set["PATH"] += ":" + s.private(ownPrograms, true)
+	}
 	return thread
 }
 
@@ -197,5 +204,5 @@ func (s *Sandbox) Describe() string {
 	if s.Backend == External {
 		network = "Do not use the network."
 	}
-	return fmt.Sprintf("You work in %s, with %s on %s. %s Asking for escalation is futile.", s.Dir, shell, system, network)
+	return fmt.Sprintf("You work in %s, with %s on %s. Reach other directories with cd, not workdir. %s Asking for escalation is futile.", s.Dir, shell, system, network)
 }

@@ -62,8 +62,8 @@ func (s *Sandbox) findPlaces() *places {
 		p.skip = s.Repo.Top
 	}
 	for _, dir := range slices.Concat(system, macSystem, []string{"/etc/resolv.conf"}) {
-		if real := p.follow(dir); disk.Exists(real) && !within(real, p.system) {
-			p.system = append(p.system, real)
+		if resolved := p.follow(dir); disk.Exists(resolved) && !within(resolved, p.system) {
+			p.system = append(p.system, resolved)
 		}
 	}
 	p.follow(s.settings.get("HOME"))
@@ -92,22 +92,22 @@ func (s *Sandbox) findPlaces() *places {
 // follow returns the real path, and notes the symlinks on the way.
 func (p *places) follow(path string) string {
 	const maxLinks = 40
-	real, rest := "/", strings.Split(path, "/")
+	resolved, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0 && links < maxLinks; {
-		next := filepath.Join(real, rest[0])
+		next := filepath.Join(resolved, rest[0])
 		rest = rest[1:]
 		target, err := os.Readlink(next)
 		if err != nil {
-			real = next
+			resolved = next
 			continue
 		}
 		links++
 		p.links[next], rest = target, append(strings.Split(target, "/"), rest...)
 		if filepath.IsAbs(target) {
-			real = "/"
+			resolved = "/"
 		}
 	}
-	return real
+	return resolved
 }
 
 // tooWide reports whether a directory must not be shown as a tool's.
@@ -127,8 +127,8 @@ func (p *places) add(path string) {
 	if !filepath.IsAbs(path) || unix.Access(path, unix.R_OK) != nil {
 		return
 	}
-	if real := p.follow(path); !p.tooWide(real) {
-		p.tools = append(p.tools, real)
+	if resolved := p.follow(path); !p.tooWide(resolved) {
+		p.tools = append(p.tools, resolved)
 	}
 }
 
@@ -162,13 +162,13 @@ func (p *places) addProgram(path string) {
 	if info, err := os.Stat(path); err != nil || !filepath.IsAbs(path) || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 		return
 	}
-	real := p.follow(path)
-	switch dir := filepath.Dir(real); {
-	case within(real, p.system) || within(real, p.tools):
+	resolved := p.follow(path)
+	switch dir := filepath.Dir(resolved); {
+	case within(resolved, p.system) || within(resolved, p.tools):
 	case !p.scanned[dir] && len(p.installationOf(dir)) > 0:
 		p.addPrograms(dir)
 	default:
-		p.add(real)
+		p.add(resolved)
 	}
 }
 

@@ -116,8 +116,8 @@ func (s *Sandbox) hidden() []string {
 // allowed returns the real paths of those of the named places that exist.
 func (s *Sandbox) allowed(named []string) (paths []string) {
 	for _, path := range named {
-		if real := s.places.follow(s.expand(path)); disk.Exists(real) {
-			paths = append(paths, real)
+		if resolved := s.places.follow(s.expand(path)); disk.Exists(resolved) {
+			paths = append(paths, resolved)
 		}
 	}
 	return paths

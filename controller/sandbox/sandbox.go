@@ -181,7 +181,10 @@ func (s *Sandbox) private(path string, confined bool) string {
 type Network bool
 
 // Set-up and before_turn are Online. Checks and after_turn get ChecksNetwork.
-const Online, Offline Network = true, false
+const (
+	Online  Network = true
+	Offline Network = false
+)
 
 // ChecksNetwork is the network that the task's sandbox level gives to its checks.
 func (s *Sandbox) ChecksNetwork() Network {

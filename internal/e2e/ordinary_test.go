@@ -228,3 +228,10 @@ func TestUserCleansACacheDuringACheck(t *testing.T) {
 		require.Equal(r, 1, r.model.turns())
 	})
 }
+
+func TestApplyPatchIsAlsoAProgram(t *testing.T) {
+	onEachSandbox(t, func(r *rig) {
+		r.model.does(`printf '*** Begin Patch\n*** Update File: src/a.txt\n@@\n-broken\n+fixed\n*** End Patch\n' | apply_patch`)
+		r.run().ready()
+	})
+}
