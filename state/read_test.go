@@ -37,3 +37,17 @@ func TestFind(t *testing.T) {
 		require.Equal(t, fault.InvalidUsage, fault.From(err).Reason)
 	}
 }
+
+func TestTaskIDMeansItsRunInTheRepositoryAtHand(t *testing.T) {
+	t.Parallel()
+	store := open(t, newPath(t))
+	for i, run := range []state.Run{{ID: "a1", GitDir: "/a"}, {ID: "a2", GitDir: "/a", Check: true}, {ID: "b1", GitDir: "/b"}, {ID: "c1", GitDir: "/c", Check: true}} {
+		run.TaskID, run.State, run.Created = "task", state.Created, time.Unix(int64(i+1), 0)
+		save(t, store, &run)
+	}
+	for here, want := range map[string]string{"/a": "a1", "/b": "b1", "/c": "c1", "/elsewhere": "b1"} {
+		id, err := store.Find("task", func() string { return here })
+		require.NoError(t, err)
+		require.Equal(t, want, id, here)
+	}
+}

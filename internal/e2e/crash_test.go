@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -249,6 +250,16 @@ func TestSixteenInvocationsOfOneTask(t *testing.T) {
 func TestSixteenTasksTogether(t *testing.T) {
 	for _, version := range []string{oldest, newest} {
 		r := newRig(t, version)
+		// All share a cache, which the user keeps filling and cleaning.
+		r.task.Setup = commands("mkdir -p ~/.npm/_cacache/$$ ~/.npm/_cacache/shared; echo whole > ~/.npm/_cacache/shared/entry")
+		r.task.Verify = commands("grep -x whole ~/.npm/_cacache/shared/entry && " + isFixed)
+		user := exec.Command("sh", "-c", "while :; do mkdir -p ~/.npm/_cacache/users; touch ~/.npm/_cacache/users/$$ out.log; sleep 0.2; rm -r ~/.npm/_cacache/*; done")
+		user.Dir, user.Env = r.repo, r.env
+		require.NoError(r, user.Start())
+		defer func() {
+			_ = user.Process.Kill()
+			_ = user.Wait()
+		}()
 		var running []*process
 		for i := range 16 {
 			r.task.TaskID = fmt.Sprint("task-", i)
