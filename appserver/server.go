@@ -37,8 +37,7 @@ const (
 type Options struct {
 	// Workspace is where it runs. It must exist, and may still be empty.
 	Workspace string
-	// Sandbox confines the model's commands, which can write Workspace as
-	// well. It is nil when the machine is the sandbox.
+	// Sandbox confines the model's commands. It is nil when the machine is the sandbox.
 	Sandbox *Sandbox
 	// Launch, if set, starts the process in place of proc.Start.
 	Launch func(context.Context, proc.Spec) (*proc.Child, error)

@@ -93,8 +93,7 @@ func (s *Server) StartThread(ctx context.Context, thread Thread) ([]string, erro
 		params.Sandbox = "danger-full-access"
 	} else {
 		// The "sandbox" parameter stays out, since it would override the profile.
-		sandbox := *s.options.Sandbox
-		sandbox.Write = append(writable, sandbox.Write...)
+		sandbox := s.options.Sandbox
 		wantType, writable = "workspaceWrite", sandbox.Write
 		params.Config.Profile, params.Config.Profiles = profileName, map[string]profile{profileName: sandbox.profile()}
 	}

@@ -21,7 +21,7 @@ const (
 	byVerify     = "verify"
 )
 
-// audit holds the patch to the task's scope: first as it was captured, and then as
+// audit checks that the patch changes only allowed paths: first as it was captured, and then as
 // git applies it. From here on the patch is the content, and not what the model left.
 func (r *run) audit(ctx context.Context) error {
 	record := r.journal.Record()

@@ -37,7 +37,7 @@ func (r *run) baseline(ctx context.Context) error {
 	case didNotStart(failed) && !namesNewFile(r.task, r.workspace.Base, failed.Argv):
 		return fault.New(fault.CommandNotFound, "the baseline could not run a program: %s", describe(failed)).
 			WithHint("%s", r.hint(failed, checks.network, "install what its log names, or add it to setup"))
-	case mustFail && !r.task.Names("sandbox") && sandbox.LackedInternet(checks.network, r.excerpt(*failed)):
+	case mustFail && !r.task.Sets("sandbox") && sandbox.LackedInternet(checks.network, r.excerpt(*failed)):
 		return fault.New(fault.SetupFailed, "the baseline fails for lack of a network, which no turn can fix: %s", describe(failed)).
 			WithHint(`download in "setup", or add "sandbox": "guarded"; if this is the failure that the model is to fix, add "sandbox": "strict"`)
 	case !mustFail:

@@ -26,18 +26,18 @@ type series struct {
 	network  sandbox.Network
 	// checks is set for verify, wherever it runs.
 	checks bool
-	// record puts the commands that have run so far into the record.
-	record func(*state.Run, []state.Command)
+	// save puts the commands that have run so far into the record.
+	save func(*state.Run, []state.Command)
 	// passed, if set, follows each command that passes, and can end the series.
 	passed func(state.Command) error
 }
 
 // runSeries runs the commands in order, and returns the first that fails.
 func (r *run) runSeries(ctx context.Context, s series) (failed *state.Command, err error) {
-	r.delayed = true
+	r.commandsRan = true
 	freeTemp := func() {}
 	if s.checks {
-		r.workspace.MarkUsed()
+		r.workspace.MarkChecksRan()
 		freeTemp = r.workspace.Sandbox.MarkTemp()
 	}
 	var ran []state.Command
@@ -59,7 +59,7 @@ func (r *run) runSeries(ctx context.Context, s series) (failed *state.Command, e
 		}
 		ran = append(ran, command)
 		message := fmt.Sprintf("%s: exit %d after %v", s.name, command.ExitCode, time.Duration(command.DurationMS)*time.Millisecond)
-		if err := cmp.Or(err, r.journal.CommitCommand(message, command, func(run *state.Run) { s.record(run, ran) })); err != nil {
+		if err := cmp.Or(err, r.journal.CommitCommand(message, command, func(run *state.Run) { s.save(run, ran) })); err != nil {
 			return nil, err
 		}
 		if command.ExitCode != 0 {
@@ -149,5 +149,5 @@ func (r *run) hint(command *state.Command, network sandbox.Network, advice strin
 
 // checks returns the series of the task's verify commands.
 func (r *run) checks(name string, record func(*state.Run, []state.Command)) series {
-	return series{name: name, commands: r.task.Verify, network: r.workspace.Sandbox.ChecksNetwork(), checks: true, record: record}
+	return series{name: name, commands: r.task.Verify, network: r.workspace.Sandbox.ChecksNetwork(), checks: true, save: record}
 }

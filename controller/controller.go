@@ -26,52 +26,52 @@ type run struct {
 	checkedOut bool
 	// worker is the app-server of the next turn, or nil.
 	worker *Worker
-	// admitted is set once the worker has passed the preflight. Delayed is set if commands have run since.
-	admitted, delayed bool
-	codexVersion      string
+	// admitted is set once the worker has passed the preflight, and commandsRan if commands have run since.
+	admitted, commandsRan bool
+	codexVersion          string
 	// programsFound is set once the programs of the checks were found before a turn.
 	programsFound bool
 	// retried is the step that is being given its one second try.
 	retried step
 }
 
-// drive is the run. New runs, resumed ones and checks all take this road: next
-// reads from the record what is left to do. It returns nil for READY.
+// drive is the run, and the table by which it resumes. Each case says when next
+// chooses it. New runs, resumed ones and checks all use this loop. It returns nil for READY.
 func (r *run) drive(ctx context.Context) (err error) {
 	for err == nil {
 		step := next(r.task, r.journal.Record(), r.situation())
 		r.journal.Enter(string(step))
 		switch step {
-		case stepCapture: // the record says CODEX_RUNNING: store the turn's work, and never repeat it
+		case stepCapture: // CODEX_RUNNING: to CODEX_COMPLETE if the turn ended, else RUN_UNCERTAIN
 			err = r.capture(ctx)
-		case stepCheckout: // this invocation has no tree yet
+		case stepCheckout: // any other state, once per invocation: CREATED to PREPARED, or WORKSPACE_CHANGED
 			err = r.checkout(ctx)
-		case stepPreflight: // a turn is coming: check login, model and quota
+		case stepPreflight: // a turn is coming, and has no app-server yet
 			err = r.preflight(ctx)
-		case stepSetUp: // the next step needs dependencies that the tree lacks
+		case stepSetUp: // the step that is due needs dependencies that the tree lacks
 			err = r.setUp(ctx)
-		case stepBaseline: // the base has not shown yet what the task says of it
+		case stepBaseline: // PREPARED, and the baseline is still due
 			err = r.baseline(ctx)
-		case stepReuse: // an earlier READY patch of the task may still do
+		case stepReuse: // PREPARED, and an earlier READY patch may still pass
 			err = r.reuse(ctx)
-		case stepStart: // there is a patch to start from
+		case stepStart: // PREPARED, with a patch to start from
 			err = r.applyStart(ctx)
-		case stepBeforeTurn:
+		case stepBeforeTurn: // PREPARED, and its changes are not stored
 			err = r.beforeTurn(ctx)
-		case stepTurn: // the first turn is due, or a repair was decided
+		case stepTurn: // the first turn is due, or a repair is decided: to CODEX_RUNNING
 			err = r.turn(ctx)
-		case stepAfterTurn:
+		case stepAfterTurn: // CODEX_COMPLETE, or PREPARED with no turn, and its changes are not stored
 			err = r.afterTurn(ctx)
-		case stepAudit: // the patch has changed
+		case stepAudit: // the patch is new
 			err = r.audit(ctx)
-		case stepVerify:
+		case stepVerify: // the patch is in scope: to VERIFY_RUNNING
 			err = r.verify(ctx)
-		case stepRegression: // verify has passed: it must fail without the fix
+		case stepRegression: // VERIFY_RUNNING, and verify has passed
 			err = r.regression(ctx)
-		case stepDone:
+		case stepVerdict: // nothing is left to do
 			return nil
 		}
-		err = r.afterFailure(step, err)
+		err = r.afterStep(step, err)
 	}
 	return err
 }
@@ -128,7 +128,7 @@ func (j *job) execute(ctx context.Context) *Result {
 	r := &run{job: j, store: store, journal: journal, home: j.homeFor(record)}
 	ctx, cancel := j.withTimeLimit(ctx)
 	defer cancel()
-	if err := r.resume(); err != nil {
+	if err := r.markResumed(); err != nil {
 		return r.report(r.explain(ctx, err))
 	}
 	guarded, release, err := proc.Guard(ctx, Owner(j.StatePath, record.ID), r.home)
@@ -139,8 +139,8 @@ func (j *job) execute(ctx context.Context) *Result {
 	return r.finish(guarded, r.drive(guarded))
 }
 
-// resume ends what an earlier invocation left running.
-func (r *run) resume() error {
+// markResumed kills what an earlier invocation left running, and records that this one goes on.
+func (r *run) markResumed() error {
 	record := r.journal.Record()
 	if record.State == "" {
 		return nil

@@ -17,7 +17,7 @@ import (
 // The outcome is nil for READY.
 func (r *run) finish(ctx context.Context, outcome error) *Result {
 	r.closeWorker()
-	r.journal.Enter(string(stepDone))
+	r.journal.Enter(string(stepVerdict))
 	stop := r.explain(ctx, outcome)
 	ctx, cancel := keeping(ctx)
 	defer cancel()

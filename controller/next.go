@@ -22,8 +22,24 @@ const (
 	stepAudit      step = "audit"
 	stepVerify     step = "verify"
 	stepRegression step = "regression"
-	stepDone       step = "verdict"
+	stepVerdict    step = "verdict"
 )
+
+// need is what set-up must provide before a step.
+type need int
+
+const (
+	// dependencies are installed, whatever has run in the tree since.
+	dependencies need = iota + 1
+	// pristineTree holds exactly the patch, and only set-up has run in it.
+	pristineTree
+)
+
+// needs lists the steps that set-up comes before. Regression does its own, on another patch.
+var needs = map[step]need{
+	stepBeforeTurn: dependencies, stepTurn: dependencies, stepAfterTurn: dependencies,
+	stepBaseline: pristineTree, stepVerify: pristineTree,
+}
 
 // situation is what this invocation has at hand. Unlike the record, it is lost in a crash.
 type situation struct {
@@ -45,8 +61,6 @@ func (r *run) situation() situation {
 // next chooses the step: the work that the record lacks, or else what that work needs first.
 func next(task *taskspec.Task, record state.Run, now situation) step {
 	work := nextWork(task, record)
-	edits := work == stepBeforeTurn || work == stepTurn || work == stepAfterTurn
-	checks := work == stepBaseline || work == stepVerify
 	switch {
 	case record.State == state.CodexRunning:
 		return stepCapture
@@ -54,7 +68,7 @@ func next(task *taskspec.Task, record state.Run, now situation) step {
 		return stepCheckout
 	case !now.admitted && turnIsComing(task, record):
 		return stepPreflight
-	case edits && !now.installed, checks && !now.pristine:
+	case needs[work] == dependencies && !now.installed, needs[work] == pristineTree && !now.pristine:
 		return stepSetUp
 	default:
 		return work
@@ -90,10 +104,10 @@ func nextWork(task *taskspec.Task, record state.Run) step {
 		return stepAfterTurn
 	case !attempt.Verified:
 		return stepVerify
-	case len(task.RegressionTests) > 0 && !attempt.Proven:
+	case len(task.RegressionTests) > 0 && !attempt.RegressionProven:
 		return stepRegression
 	default:
-		return stepDone
+		return stepVerdict
 	}
 }
 

@@ -30,7 +30,7 @@ func (r *run) preflight(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.admitted, r.delayed = true, false
+	r.admitted, r.commandsRan = true, false
 	admission := r.worker.Admission
 	r.journal.Log(state.KindStep, fmt.Sprintf("Codex %s is ready: %s through %s; %s", r.codexVersion, admission.Model, admission.Account.Kind, admission.Quota))
 	return nil
@@ -57,7 +57,7 @@ const minTurnRoom = 100_000_000
 
 // requireReadyForTurn repeats the checks that set-up's time may have outdated, and adds those that need its result.
 func (r *run) requireReadyForTurn(ctx context.Context) error {
-	if r.delayed {
+	if r.commandsRan {
 		if err := cmp.Or(r.requireDailyTokens(), r.worker.admit(ctx)); err != nil {
 			return err
 		}

@@ -28,11 +28,11 @@ func (r *run) regression(ctx context.Context) error {
 		return err
 	}
 	failure := r.failsWith(ctx, onlyTests)
-	r.workspace.Spoil()
+	r.workspace.RequireReset()
 	if _, _, err := r.forChecks(ctx); err != nil || failure != nil {
 		return cmp.Or(err, failure)
 	}
-	return r.journal.Commit(state.KindStep, "the regression tests fail without the fix", func(run *state.Run) { run.Attempt.Proven = true })
+	return r.journal.Commit(state.KindStep, "the regression tests fail without the fix", func(run *state.Run) { run.Attempt.RegressionProven = true })
 }
 
 func (r *run) failsWith(ctx context.Context, onlyTests workspace.Patch) error {

@@ -13,12 +13,12 @@ import (
 	"litectrl/taskspec"
 )
 
-// afterFailure decides what follows a step's failure: a second try, the plain base in place
+// afterStep decides what follows a step, if it failed: a second try, the plain base in place
 // of a reused patch, or a turn. It returns nil if the run goes on, and otherwise the failure.
-func (r *run) afterFailure(during step, failure error) error {
+func (r *run) afterStep(during step, failure error) error {
 	if errors.Is(failure, errAgain) {
 		r.retried = during
-		r.workspace.Spoil()
+		r.workspace.RequireReset()
 		r.journal.Log(state.KindNote, fmt.Sprintf("%s runs once more, from a clean tree: %v", during, failure))
 		return nil
 	}
@@ -30,7 +30,7 @@ func (r *run) afterFailure(during step, failure error) error {
 	}
 	record, stop := r.journal.Record(), fault.From(failure)
 	switch {
-	case isReusing(record) && slices.Contains([]fault.Reason{fault.ScopeViolation, fault.VerifyFailed, fault.VerifyMutated, fault.NoChanges, fault.LimitExceeded}, stop.Reason):
+	case isReusing(record) && stop.Reason.BlamesPatch():
 		return r.dropReused(failure)
 	case isReusing(record) && stop.Reason == fault.RuntimeExceeded:
 		// The patch may be what hangs, so the next invocation does not try it again.

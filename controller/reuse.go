@@ -58,7 +58,7 @@ func (r *run) dropReused(failure error) error {
 	if err := r.workspace.Unseal(); err != nil {
 		return err
 	}
-	r.workspace.Spoil()
+	r.workspace.RequireReset()
 	return r.journal.Commit(state.KindStep, "the earlier patch is dropped: "+failure.Error(), func(run *state.Run) {
 		run.State, run.Start, run.Attempt = state.Prepared, nil, state.Attempt{}
 	})

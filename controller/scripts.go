@@ -11,13 +11,13 @@ import (
 
 // beforeTurn runs the task's before_turn commands, whose changes join the patch.
 func (r *run) beforeTurn(ctx context.Context) error {
-	script := series{name: byBeforeTurn, commands: r.task.BeforeTurn, network: sandbox.Online, record: func(run *state.Run, ran []state.Command) { run.BeforeTurn = ran }}
+	script := series{name: byBeforeTurn, commands: r.task.BeforeTurn, network: sandbox.Online, save: func(run *state.Run, ran []state.Command) { run.BeforeTurn = ran }}
 	return r.edit(ctx, stepBeforeTurn, script, fault.SetupFailed, func(run *state.Run) { run.BeforeTurnDone = true })
 }
 
 // afterTurn runs the task's after_turn commands on what the turn left.
 func (r *run) afterTurn(ctx context.Context) error {
-	script := series{name: byAfterTurn, commands: r.task.AfterTurn, network: r.workspace.Sandbox.ChecksNetwork(), record: func(run *state.Run, ran []state.Command) { run.Attempt.AfterTurn = ran }}
+	script := series{name: byAfterTurn, commands: r.task.AfterTurn, network: r.workspace.Sandbox.ChecksNetwork(), save: func(run *state.Run, ran []state.Command) { run.Attempt.AfterTurn = ran }}
 	return r.edit(ctx, stepAfterTurn, script, fault.VerifyFailed, func(run *state.Run) { run.Attempt.AfterTurnDone = true })
 }
 

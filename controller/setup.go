@@ -43,7 +43,7 @@ func (r *run) setUp(ctx context.Context) error {
 			run.Attempt.Setup = ran
 		}
 	})
-	if err := cmp.Or(err, r.workspace.Unseal()); err != nil || nextWork(r.task, record) != stepVerify {
+	if err := cmp.Or(err, r.workspace.Unseal()); err != nil || needs[nextWork(r.task, record)] != pristineTree {
 		return err // edits go on with the base's dependencies
 	}
 	if err := r.forEdits(ctx); err != nil {
@@ -60,7 +60,7 @@ func (r *run) setUp(ctx context.Context) error {
 func (r *run) install(ctx context.Context, patch workspace.Patch, name string, record func(*state.Run, []state.Command)) error {
 	w := r.workspace
 	if w.Installed() {
-		w.Spoil()
+		w.RequireReset()
 	}
 	content, _, err := w.ForChecks(ctx, patch)
 	if err != nil {
@@ -68,8 +68,8 @@ func (r *run) install(ctx context.Context, patch workspace.Patch, name string, r
 	}
 	if len(r.task.Setup) > 0 {
 		began := time.Now()
-		if err := r.runSetUp(ctx, content, series{name: name, commands: r.task.Setup, network: sandbox.Online, record: record}); err != nil {
-			w.Spoil()
+		if err := r.runSetUp(ctx, content, series{name: name, commands: r.task.Setup, network: sandbox.Online, save: record}); err != nil {
+			w.RequireReset()
 			return err
 		}
 		if patch == (workspace.Patch{}) {

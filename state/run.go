@@ -120,10 +120,10 @@ type Attempt struct {
 	// Regression is verify on the base plus only the patch's regression tests.
 	Regression []Command `json:"regression,omitempty"`
 	// These are set as the steps of the judgement pass, in this order.
-	AfterTurnDone bool `json:"after_turn_done,omitempty"`
-	Audited       bool `json:"audited,omitempty"`
-	Verified      bool `json:"verified,omitempty"`
-	Proven        bool `json:"proven,omitempty"`
+	AfterTurnDone    bool `json:"after_turn_done,omitempty"`
+	Audited          bool `json:"audited,omitempty"`
+	Verified         bool `json:"verified,omitempty"`
+	RegressionProven bool `json:"regression_proven,omitempty"`
 	// Failure is why the attempt did not succeed. With Repair it is the
 	// decision to try again.
 	Failure *fault.Error `json:"failure,omitempty"`
@@ -191,7 +191,7 @@ type Kind string
 // The kinds of event.
 const (
 	KindState    Kind = "state"    // the run entered a state
-	KindStep     Kind = "step"     // a step began within a state
+	KindStep     Kind = "step"     // progress within a state
 	KindCommand  Kind = "command"  // one of the task's commands ended
 	KindModel    Kind = "model"    // the model ran a command or edited a file
 	KindUsage    Kind = "usage"    // the token count rose

@@ -38,13 +38,13 @@ func TestMatch(t *testing.T) {
 
 func TestInvalidPatterns(t *testing.T) {
 	t.Parallel()
-	for pattern, mend := range map[taskspec.Pattern]string{
+	for pattern, remedy := range map[taskspec.Pattern]string{
 		"": "name a path", ".": `write "**"`, "./": `write "**"`, "src/": `"src/**"`, "src/**/": `"src/**"`, "**/": `"**"`,
 		"a\t": "white space", "/a": "absolute", "~/a": "absolute", `a\b`: "with /", "a\nb": "line break",
 		"a/../b": `".."`, "./a": `"./"`, "a//b": `"//"`, ".git/**": "names .git", "a/.GIT/b": "names .git",
 		"!a": "protect_paths", "src/**.go": `"src/**/*.go"`,
 	} {
-		require.Contains(t, pattern.Fault(), mend, "%q", pattern)
+		require.Contains(t, pattern.Fault(), remedy, "%q", pattern)
 	}
 }
 

@@ -12,9 +12,9 @@ func faultsOf(t *testing.T, text string) []string {
 	return strings.Split(refusal(t, text).Message, "\n  ")[1:]
 }
 
-func TestEachMistakeGivesOneFaultWithItsMend(t *testing.T) {
+func TestEachMistakeGivesOneFaultWithItsFix(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ key, value, start, mend string }{
+	for _, c := range []struct{ key, value, start, remedy string }{
 		{"version", "", "version: is missing", "the number 1"},
 		{"version", "2", "version: 2 is not allowed", "the number 1"},
 		{"version", `"1"`, `version: "1" is not allowed`, "the number 1"},
@@ -86,7 +86,7 @@ func TestEachMistakeGivesOneFaultWithItsMend(t *testing.T) {
 			faults := faultsOf(t, taskWith(fields{c.key: c.value}))
 			require.Len(t, faults, 1)
 			require.True(t, strings.HasPrefix(faults[0], c.start), faults[0])
-			require.Contains(t, faults[0], c.mend)
+			require.Contains(t, faults[0], c.remedy)
 		})
 	}
 }

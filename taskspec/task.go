@@ -111,8 +111,8 @@ func Decode(canonical []byte) (*Task, error) {
 	return task, err
 }
 
-// Names reports whether the task file gives a field, and does not leave it to its default.
-func (t *Task) Names(field string) bool {
+// Sets reports whether the task file gives a field, and does not leave it to its default.
+func (t *Task) Sets(field string) bool {
 	var fields map[string]json.RawMessage
 	return json.Unmarshal(t.Canonical, &fields) == nil && fields[field] != nil
 }

@@ -24,7 +24,7 @@ import (
 // Its system call filter refuses even loopback and socket pairs, which breaks
 // ordinary tests. So a script stands first on PATH, and runs COMMAND without that
 // filter, in a network namespace of its own. The profile still says "no network",
-// so a Codex that passes the script over confines its commands more, never less.
+// so a Codex that bypasses the script confines its commands more, never less.
 const (
 	// mountsScript puts the sandbox's own options in place of Codex's. The
 	// short command with which Codex first tries bubblewrap need not run.

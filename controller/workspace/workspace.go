@@ -86,7 +86,7 @@ func (w *Workspace) ForChecks(ctx context.Context, patch Patch) (content *audit.
 	if w.clean && w.patch == patch {
 		return w.content, w.named, nil
 	}
-	w.Spoil()
+	w.RequireReset()
 	if err := w.Reset(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -148,11 +148,11 @@ func (w *Workspace) Pristine(digest string) bool {
 	return w.installed && w.clean && w.patch.SHA256 == digest
 }
 
-// MarkUsed notes that checks run, so that the next ones need a reset and a set-up.
-func (w *Workspace) MarkUsed() { w.clean = false }
+// MarkChecksRan notes that checks run, so that the next ones need a reset and a set-up.
+func (w *Workspace) MarkChecksRan() { w.clean = false }
 
-// Spoil makes whatever comes next start from a reset and a set-up.
-func (w *Workspace) Spoil() { w.clean, w.installed = false, false }
+// RequireReset makes whatever comes next start from a reset and a set-up.
+func (w *Workspace) RequireReset() { w.clean, w.installed = false, false }
 
 // WritePatch stores changes of the tree as a patch file.
 func (w *Workspace) WritePatch(ctx context.Context, diff *audit.Diff, file string) (Patch, error) {

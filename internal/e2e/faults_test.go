@@ -166,13 +166,13 @@ func TestFullDisk(t *testing.T) {
 	script := `mkdir small; mount -t tmpfs -o size=120m tmpfs small; cat /dev/zero > small/filler
 		"$@"; echo "full at the start: $?"; rm small/filler
 		"$@"; echo "full in verification: $?"; rm small/filler; touch roomy
-		"$@"; echo "mended: $?"
+		"$@"; echo "fixed: $?"
 		mount -o remount,bind,ro small; "$@"; echo "read-only: $?"`
 	cmd := exec.Command("unshare", slices.Concat([]string{"-rm", "sh", "-c", script, "sh", binary},
 		r.taskArgs("--external-sandbox", "--state-path", "small/state.sqlite", "--workspace-root", "small/work"))...)
 	cmd.Dir, cmd.Env = r.dir, r.env
 	out, _ := cmd.CombinedOutput()
-	require.Regexp(t, `(?s)STATE_UNUSABLE.*full at the start: 3.*STATE_UNUSABLE.*full in verification: 3.*mended: 0.*STATE_UNUSABLE.*read-only: 3`, string(out))
+	require.Regexp(t, `(?s)STATE_UNUSABLE.*full at the start: 3.*STATE_UNUSABLE.*full in verification: 3.*fixed: 0.*STATE_UNUSABLE.*read-only: 3`, string(out))
 	require.Equal(t, 1, r.model.turns())
 }
 

@@ -123,13 +123,13 @@ func TestBudgetHoldsAtItsEdge(t *testing.T) {
 	})
 }
 
-// Each of these costs nothing, and the same task goes on once the machine is mended.
+// Each of these costs nothing, and the same task goes on once the machine is fixed.
 func TestMachineFaultsAreRetryable(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		reason fault.Reason
 		says   string
-		breaks func(r *rig) (mend func())
+		breaks func(r *rig) (remedy func())
 	}{
 		"no repository": {fault.RepoUnusable, "not a usable git repository", func(r *rig) func() {
 			r.sh("mv .git ../aside")
@@ -206,10 +206,10 @@ func TestMachineFaultsAreRetryable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEachCodex(t, func(r *rig) {
-				mend := c.breaks(r)
+				remedy := c.breaks(r)
 				require.Contains(r, r.run().stopped(c.reason, exitCodes[c.reason]).stdout, c.says)
 				require.Empty(r, r.model.seen())
-				mend()
+				remedy()
 				r.run().ready()
 			})
 		})

@@ -61,17 +61,19 @@ const (
 // traits says what follows from a reason.
 type traits struct {
 	exitCode int
+	// blamesPatch is set if the patch itself is what failed.
+	blamesPatch bool
 	// repairable is set if another turn may fix the failure.
 	repairable bool
 }
 
 // reasons has a row for each reason. Those with exit code 3 or 75 are retryable.
 var reasons = map[Reason]traits{
-	NoChanges:           {exitCode: ExitStopped},
-	ScopeViolation:      {exitCode: ExitStopped, repairable: true},
-	VerifyFailed:        {exitCode: ExitStopped, repairable: true},
-	RegressionUnproven:  {exitCode: ExitStopped, repairable: true},
-	VerifyMutated:       {exitCode: ExitStopped},
+	NoChanges:           {exitCode: ExitStopped, blamesPatch: true},
+	ScopeViolation:      {exitCode: ExitStopped, blamesPatch: true, repairable: true},
+	VerifyFailed:        {exitCode: ExitStopped, blamesPatch: true, repairable: true},
+	RegressionUnproven:  {exitCode: ExitStopped, blamesPatch: true, repairable: true},
+	VerifyMutated:       {exitCode: ExitStopped, blamesPatch: true},
 	TokenBudgetExceeded: {exitCode: ExitStopped},
 	UsageUnreported:     {exitCode: ExitStopped},
 	RuntimeExceeded:     {exitCode: ExitStopped},
@@ -81,7 +83,7 @@ var reasons = map[Reason]traits{
 	RunUncertain:        {exitCode: ExitStopped},
 	WorkspaceChanged:    {exitCode: ExitStopped},
 	BaselineMismatch:    {exitCode: ExitStopped},
-	LimitExceeded:       {exitCode: ExitStopped},
+	LimitExceeded:       {exitCode: ExitStopped, blamesPatch: true},
 	InvalidUsage:        {exitCode: ExitUsage},
 	InvalidTask:         {exitCode: ExitUsage},
 	RepoUnusable:        {exitCode: ExitMachine},
@@ -102,6 +104,9 @@ var reasons = map[Reason]traits{
 
 // ExitCode is the exit code for the reason. It is never 0.
 func (r Reason) ExitCode() int { return max(ExitStopped, reasons[r].exitCode) }
+
+// BlamesPatch reports whether the patch itself is what failed.
+func (r Reason) BlamesPatch() bool { return reasons[r].blamesPatch }
 
 // Repairable reports whether another turn may fix a failure with this reason.
 func (r Reason) Repairable() bool { return reasons[r].repairable }

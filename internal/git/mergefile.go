@@ -28,10 +28,12 @@ func (m *Merge) mergeEntry(ctx context.Context, base, ours, theirs Entry) (merge
 	if clean || ours == (Entry{}) || theirs == (Entry{}) || !base.Regular() || !ours.Regular() || !theirs.Regular() {
 		return merged, clean, nil
 	}
-	if merged.Mode, clean = pick(base.Mode, ours.Mode, theirs.Mode); !clean {
+	merged.Mode, clean = pick(base.Mode, ours.Mode, theirs.Mode)
+	if !clean {
 		return ours, false, nil
 	}
-	if merged.ID, clean = pick(base.ID, ours.ID, theirs.ID); clean {
+	merged.ID, clean = pick(base.ID, ours.ID, theirs.ID)
+	if clean {
 		return merged, true, nil
 	}
 

@@ -96,7 +96,8 @@ func (r *Repo) note(scope, origin, setting string) {
 	case key == "extensions.partialclone" || strings.HasSuffix(key, ".promisor"):
 		r.partial = true
 	case key == "lfs.storage":
-		if r.lfsStorage = value; !filepath.IsAbs(value) {
+		r.lfsStorage = value
+		if !filepath.IsAbs(value) {
 			r.lfsStorage = filepath.Join(r.Common, value)
 		}
 	}

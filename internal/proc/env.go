@@ -46,7 +46,8 @@ func Find(name string, path []string, dir string) (file string, ok bool) {
 		path = []string{""}
 	}
 	for _, entry := range path {
-		if file = filepath.Join(entry, name); !filepath.IsAbs(file) {
+		file = filepath.Join(entry, name)
+		if !filepath.IsAbs(file) {
 			file = filepath.Join(dir, file)
 		}
 		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {

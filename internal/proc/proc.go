@@ -75,7 +75,8 @@ func Start(ctx context.Context, spec Spec) (*Child, error) {
 	if cmd.Stdout, err = output.to(spec.Stdout); err != nil {
 		return nil, err
 	}
-	if cmd.Stderr = cmd.Stdout; spec.Stderr != spec.Stdout {
+	cmd.Stderr = cmd.Stdout
+	if spec.Stderr != spec.Stdout {
 		if cmd.Stderr, err = output.to(spec.Stderr); err != nil {
 			return nil, err
 		}

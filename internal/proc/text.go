@@ -15,7 +15,8 @@ type Tail struct {
 
 func (t *Tail) Write(p []byte) (int, error) {
 	t.total += int64(len(p))
-	if t.buf = append(t.buf, p...); len(t.buf) > 2*t.Max {
+	t.buf = append(t.buf, p...)
+	if len(t.buf) > 2*t.Max {
 		t.buf = t.buf[:copy(t.buf, t.Bytes())]
 	}
 	return len(p), nil
@@ -43,7 +44,8 @@ var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 func Quote(argv ...string) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {
-		if words[i] = word; !bareWord.MatchString(word) {
+		words[i] = word
+		if !bareWord.MatchString(word) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

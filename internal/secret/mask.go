@@ -73,7 +73,8 @@ func (m *masker) flush(n int) error {
 	for _, value := range m.values {
 		for from := 0; ; from++ {
 			at := bytes.Index(m.pending[from:], value)
-			if from += at; at < 0 || from >= n {
+			from += at
+			if at < 0 || from >= n {
 				break
 			}
 			spans = append(spans, span{from, from + len(value)})
