@@ -71,13 +71,18 @@ func RemoveAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
+	MakeRemovable(path)
+	return os.RemoveAll(path)
+}
+
+// MakeRemovable gives the owner full rights to each directory at or below path, where it can.
+func MakeRemovable(path string) {
 	_ = filepath.WalkDir(path, func(dir string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			_ = os.Chmod(dir, 0o700)
 		}
 		return nil
 	})
-	return os.RemoveAll(path)
 }
 
 // Empty makes dir an empty, owner-only directory.

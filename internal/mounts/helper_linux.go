@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"litectrl/internal/disk"
 	"litectrl/internal/proc"
 )
 
@@ -130,6 +131,8 @@ func (l Layout) mountOne(root *os.Root, m Mount, own *os.File) error {
 			return err
 		}
 		defer work.Close()
+		// The kernel makes directories of mode 0 there, at which the user's own rm -r would stop.
+		defer disk.MakeRemovable(name)
 		options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off,xino=off,volatile", strings.Join(sources, ":"), pathOf(own), pathOf(work))
 		return unix.Mount("overlay", pathOf(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)
 	case Private:
