@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"litectrl/internal/disk"
@@ -42,16 +43,25 @@ func (s *swap) run(ctx context.Context, changes []git.Change) error {
 			written = append(written, change)
 		}
 	}
+	// Files that are synced together share one wait for the disk.
+	preparing, running := errgroup.WithContext(ctx)
+	preparing.SetLimit(32)
+	for i := 0; i < len(written) && running.Err() == nil; i++ {
+		preparing.Go(func() error { return attempt(s.prepare, written[i]) })
+	}
+	if err := preparing.Wait(); err != nil {
+		return err
+	}
 	for _, phase := range []struct {
 		changes []git.Change
 		step    func(git.Change) error
-	}{{written, s.prepare}, {deleted, s.setAside}, {written, s.place}} {
+	}{{deleted, s.setAside}, {written, s.place}} {
 		for _, change := range phase.changes {
 			if ctx.Err() != nil {
 				return s.rollBack(context.Cause(ctx))
 			}
-			if err := phase.step(change); err != nil {
-				return s.rollBack(fmt.Errorf("change %s: %w", change.Path, withoutPaths(err)))
+			if err := attempt(phase.step, change); err != nil {
+				return s.rollBack(err)
 			}
 		}
 	}
@@ -62,6 +72,13 @@ func (s *swap) run(ctx context.Context, changes []git.Change) error {
 				_ = unix.Rmdir(path) // only an empty one goes
 			}
 		}
+	}
+	return nil
+}
+
+func attempt(step func(git.Change) error, change git.Change) error {
+	if err := step(change); err != nil {
+		return fmt.Errorf("change %s: %w", change.Path, withoutPaths(err))
 	}
 	return nil
 }
