@@ -13,7 +13,7 @@ import (
 // BenchmarkScale gives each input ten times its size.
 func BenchmarkScale(b *testing.B) {
 	smallFiles := func(dir string, count int) string {
-		return fmt.Sprintf("mkdir -p %[1]s; cd %[1]s; seq %d | xargs mkdir -p; for dir in *; do seq 100 | split -l 1 - $dir/; done", dir, count/100)
+		return fmt.Sprintf("top=%s; mkdir -p $top; cd $top; seq %d | xargs mkdir -p; for dir in *; do seq 100 | split -l 1 - $dir/; done", dir, count/100)
 	}
 	header("ten times the", "small", "large", "ratio", "our peak memory")
 	for _, c := range []struct {
