@@ -86,17 +86,17 @@ func (w *Workspace) keepUntouched(ctx context.Context) (map[string]*file, error)
 // fill writes what is missing, and records the result.
 func (w *Workspace) fill(ctx context.Context, kept map[string]*file) error {
 	w.base, w.last, w.rewritten = nil, nil, map[string]bool{}
-	var nested []git.Entry
+	var missing []git.Entry
 	for _, entry := range w.Base.Entries {
 		if entry.Mode == git.ModeSubmodule {
 			if err := os.MkdirAll(filepath.Join(w.Tree, entry.Path), 0o777); err != nil {
 				return err
 			}
-		} else if entry.Nested && kept[entry.Path] == nil {
-			nested = append(nested, entry)
+		} else if kept[entry.Path] == nil {
+			missing = append(missing, entry)
 		}
 	}
-	if err := w.git.Checkout(ctx, w.Base, nested); err != nil {
+	if err := w.git.Checkout(ctx, w.Base, missing, kept == nil); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(w.Tree, ".git"), []byte(w.repo.Link(w.Tree)), 0o666); err != nil {
@@ -155,13 +155,13 @@ func (w *Workspace) restore(ctx context.Context, found *comparison) error {
 	w.last = nil
 	errs := []error{w.removeChanged(found)}
 	var missing []git.Entry
-	for i, old := range w.base.Files {
-		switch name := filepath.Join(w.Tree, old.Path); {
+	for i := range w.base.Files {
+		switch old := &w.base.Files[i]; {
 		case found.intact[i]:
 		case old.Stamp.isDir():
-			errs = append(errs, os.MkdirAll(name, 0o777))
+			errs = append(errs, os.MkdirAll(filepath.Join(w.Tree, old.Path), 0o777))
 		case old.Path == ".git":
-			errs = append(errs, os.WriteFile(name, []byte(w.base.Link), 0o666))
+			errs = append(errs, os.WriteFile(filepath.Join(w.Tree, old.Path), []byte(w.base.Link), 0o666))
 		default:
 			missing = append(missing, old.Entry)
 			w.rewritten[old.Path] = !old.Nested

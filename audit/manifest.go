@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 // view of a worktree can be changed from inside it.
 type manifest struct {
 	Files []file
+	// Later is the number of files that follow a stored manifest.
+	Later int
 	// Ignores holds the content of each .gitignore.
 	Ignores map[string][]byte
 	// Link is the content of the .git file.
@@ -128,8 +131,17 @@ func (w *Workspace) probe() (stamp, error) {
 	return lstat(name)
 }
 
+// saveManifest writes the files in batches after the rest, since gob holds each value whole in memory.
 func (w *Workspace) saveManifest() error {
-	return disk.Write(w.path(manifestFile), func(out io.Writer) error { return gob.NewEncoder(out).Encode(w.base) })
+	return disk.Write(w.path(manifestFile), func(out io.Writer) error {
+		encoder, head := gob.NewEncoder(out), *w.base
+		head.Files, head.Later = nil, len(w.base.Files)
+		err := encoder.Encode(head)
+		for batch := range slices.Chunk(w.base.Files, 256) {
+			err = cmp.Or(err, encoder.Encode(batch))
+		}
+		return err
+	})
 }
 
 // loadManifest returns nil unless a checkout was finished here.
@@ -139,9 +151,17 @@ func (w *Workspace) loadManifest() *manifest {
 		return nil
 	}
 	defer in.Close()
-	m := &manifest{}
-	if gob.NewDecoder(bufio.NewReader(in)).Decode(m) != nil {
+	m, decoder := &manifest{}, gob.NewDecoder(bufio.NewReader(in))
+	if decoder.Decode(m) != nil {
 		return nil
+	}
+	m.Files = slices.Grow(m.Files, m.Later)
+	for len(m.Files) < m.Later {
+		batch := m.Files[len(m.Files):]
+		if decoder.Decode(&batch) != nil {
+			return nil
+		}
+		m.Files = append(m.Files, batch...)
 	}
 	m.reindex()
 	return m

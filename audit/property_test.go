@@ -49,6 +49,7 @@ func runHistory(t *testing.T, random *rand.Rand) {
 		w := checkOut(t, source, commits[i], pool)
 		require.Equal(t, base, readTree(t, w.Tree), "the checkout")
 		require.Equal(t, commits[i], runGit(t, w.Tree, "rev-parse", "HEAD"))
+		require.Empty(t, runGit(t, w.Tree, "diff-files", "--name-only"), "files whose entries in the index are stale")
 		require.Empty(t, inspect(t, w).Paths())
 		requireReused(t, w, base, untouched)
 

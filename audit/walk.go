@@ -53,7 +53,8 @@ type visitor func(name string, at stamp) (enter bool, err error)
 // no symlink. It reports a directory that cannot be listed to unreadable.
 func walk(ctx context.Context, root string, dirs []string, known map[string]*file, visit visitor, unreadable func(dir string, err error) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	// With fewer, a core idles while the one that hands out directories lists one itself.
+	group.SetLimit(8 * runtime.GOMAXPROCS(0))
 	var list func(dir string) error
 	list = func(dir string) error {
 		if ctx.Err() != nil {

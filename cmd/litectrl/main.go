@@ -14,7 +14,6 @@ import (
 	"litectrl/controller"
 	"litectrl/controller/workspace"
 	"litectrl/internal/fault"
-	"litectrl/internal/mounts"
 	"litectrl/internal/proc"
 )
 
@@ -22,10 +21,7 @@ import (
 var version = "dev"
 
 func main() {
-	switch args := os.Args[1:]; {
-	case len(args) > 0 && args[0] == mounts.HelperCommand:
-		os.Exit(mounts.Helper(args[1:]))
-	case len(args) == 3 && args[0] == proc.ReapCommand:
+	if args := os.Args[1:]; len(args) == 3 && args[0] == proc.ReapCommand {
 		// litectrl has died, and this is its watchdog.
 		if proc.Reap(args[1]) != nil || workspace.Reclaim(args[2]) != nil {
 			os.Exit(fault.ExitMachine)

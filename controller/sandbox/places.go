@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -49,8 +50,8 @@ type places struct {
 	// skip is the source checkout. What PATH names in it means the workspace.
 	skip          string
 	system, tools []string
-	// secret lists the credentials and sockets in those.
-	secret []string
+	// secret lists the credentials and sockets in those. It looks when first called, by when Codex is starting.
+	secret func() []string
 	// links holds the target of each symlink on the way to those.
 	links   map[string]string
 	scanned map[string]bool
@@ -85,7 +86,7 @@ func (s *Sandbox) findPlaces() *places {
 	}
 	slices.Sort(p.tools)
 	p.tools = outermost(p.tools)
-	p.secret = slices.Concat(secretsInSystem(p.system), loginsIn(p.tools))
+	p.secret = sync.OnceValue(func() []string { return slices.Concat(secretsInSystem(p.system), loginsIn(p.tools)) })
 	return p
 }
 

@@ -99,7 +99,7 @@ func ruleAt(rules []rule, path string) (rule, bool) {
 
 // hidden lists what stays out of reach although it may lie in a place that is shown.
 func (s *Sandbox) hidden() []string {
-	paths := slices.Concat(s.Private, s.places.secret, []string{s.userHome, s.Home, appserver.Home(s.Env)})
+	paths := slices.Concat(s.Private, s.places.secret(), []string{s.userHome, s.Home, appserver.Home(s.Env)})
 	for _, name := range []string{"CARGO_HOME", "GRADLE_USER_HOME"} {
 		if dir := s.settings.get(name); filepath.IsAbs(dir) && !disk.Within(dir, s.userHome) {
 			paths = append(paths, disk.Resolve(dir))

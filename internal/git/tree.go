@@ -38,10 +38,25 @@ func (p *Private) readAttributes(ctx context.Context, commit *Commit) error {
 	return err
 }
 
-// Checkout moves the index and the tree to the commit, and writes the files
-// that differ or are missing. Of submodules it writes only the nested entries given.
-func (p *Private) Checkout(ctx context.Context, commit *Commit, nested []Entry) error {
-	if _, err := p.writer().run(ctx, nil, "read-tree", "--reset", "-u", commit.ID); err != nil {
+// Checkout moves the index to the commit, and writes the missing files. The tree
+// must have all others. Empty is set if it has none.
+func (p *Private) Checkout(ctx context.Context, commit *Commit, missing []Entry, empty bool) (err error) {
+	var own []string
+	var nested []Entry
+	for _, entry := range missing {
+		if entry.Nested {
+			nested = append(nested, entry)
+		} else {
+			own = append(own, entry.Path)
+		}
+	}
+	// With -u, git would look at each file again that the audit has just vouched for.
+	if empty {
+		_, err = p.writer().run(ctx, nil, "read-tree", "--reset", "-u", commit.ID)
+	} else if _, err = p.git().run(ctx, nil, "read-tree", "--reset", commit.ID); err == nil && len(own) > 0 {
+		_, err = p.writer().run(ctx, own, "checkout-index", "--index", "-z", "--stdin")
+	}
+	if err != nil {
 		return p.incomplete(err, commit.ID)
 	}
 	return p.Write(ctx, commit, nested)

@@ -25,9 +25,16 @@ func unshare(attributes *syscall.SysProcAttr) {
 	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID}
 }
 
-// Helper mounts each layout that it is sent. After the first it runs the command
+// The helper starts before each command. From here, it need not wait for the start-up of the other packages.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == helperCommand {
+		os.Exit(helper(os.Args[2:]))
+	}
+}
+
+// helper mounts each layout that it is sent. After the first it runs the command
 // in args, which follows its directory, and returns its exit code.
-func Helper(args []string) int {
+func helper(args []string) int {
 	const socketFD = 3
 	syscall.CloseOnExec(socketFD)
 	socket := os.NewFile(socketFD, "mounts")

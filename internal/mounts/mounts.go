@@ -1,7 +1,7 @@
 // Package mounts owns starting a process in a mount namespace of its own, and
 // laying out a file system for it. It needs no privileges, and works on Linux only.
 //
-// The mounts are made by litectrl itself, started again as HelperCommand.
+// The mounts are made by litectrl itself, started again as helperCommand.
 // Bubblewrap could make them, but not volatile overlays: each file that a tool
 // touches in a cache would then be synced to disk, and so would the whole file
 // system after each command.
@@ -18,8 +18,8 @@ import (
 	"litectrl/internal/proc"
 )
 
-// HelperCommand is the hidden subcommand that calls Helper.
-const HelperCommand = "__mount"
+// helperCommand is the hidden subcommand that makes the mounts.
+const helperCommand = "__mount"
 
 // Kind says what a mount shows.
 type Kind string
@@ -81,7 +81,7 @@ func Start(ctx context.Context, spec proc.Spec, layout Layout) (*proc.Child, *Na
 		return nil, nil, err
 	}
 	ours, its := os.NewFile(uintptr(ends[0]), "mounts"), os.NewFile(uintptr(ends[1]), "mounts")
-	spec.Argv = append([]string{self, HelperCommand, spec.Dir}, spec.Argv...)
+	spec.Argv = append([]string{self, helperCommand, spec.Dir}, spec.Argv...)
 	spec.Dir, spec.Customize = "/", func(cmd *exec.Cmd) {
 		cmd.ExtraFiles = []*os.File{its}
 		unshare(cmd.SysProcAttr)
