@@ -1,6 +1,9 @@
 package appserver
 
-import "slices"
+import (
+	"context"
+	"slices"
+)
 
 // The settings that we switch off. They go by -c, where a name that this Codex
 // lacks is harmless.
@@ -87,7 +90,30 @@ func narrowing(workspace string) []string {
 	// The personality is a manner of chatting. Codex 0.154 drops it only while the feature is on.
 	args = append(args, override("features.personality", true)...)
 	args = append(args, override("personality", "none")...)
+	// Codex 0.154 would otherwise give the lines that it edits in a CRLF file an LF.
+	args = append(args, override("features.apply_patch_preserve_line_endings", true)...)
 	return append(args, override("projects", untrusted(workspace))...)
+}
+
+type skill struct {
+	Path    string `json:"path"`
+	Enabled bool   `json:"enabled"`
+}
+
+// skillsOff returns a setting against each skill that Codex finds. No setting covers them
+// all, and Codex adds a skill's text to a prompt that has "$NAME" anywhere in it.
+func (s *Server) skillsOff(ctx context.Context) (off []skill, err error) {
+	var reply struct{ Data []struct{ Skills []skill } }
+	err = s.call(ctx, "skills/list", struct {
+		Cwds   []string `json:"cwds"`
+		Reload bool     `json:"forceReload"`
+	}{[]string{s.options.Workspace}, true}, &reply)
+	for _, place := range reply.Data {
+		for _, found := range place.Skills {
+			off = append(off, skill{Path: found.Path})
+		}
+	}
+	return off, err
 }
 
 // unwanted are the notifications that only stream what a later one sums up.

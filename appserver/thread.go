@@ -42,6 +42,7 @@ type threadConfig struct {
 	Projects map[string]project `json:"projects"`
 	// MCPServers switches each server off by name: tables merge, so an empty one would not.
 	MCPServers  map[string]toggle  `json:"mcp_servers,omitempty"`
+	Skills      []skill            `json:"skills.config,omitempty"`
 	Environment environmentPolicy  `json:"shell_environment_policy"`
 	Profile     string             `json:"default_permissions,omitempty"`
 	Profiles    map[string]profile `json:"permissions,omitempty"`
@@ -72,12 +73,17 @@ func (s *Server) StartThread(ctx context.Context, thread Thread) ([]string, erro
 		thread.Set = maps.Clone(thread.Set)
 		thread.Set["PATH"] += ":" + tools
 	}
+	skills, err := s.skillsOff(ctx)
+	if err != nil {
+		return nil, unavailable(err)
+	}
 	params := threadParams{
 		Cwd: workspace, Ephemeral: true, Approvals: "never", Reviewer: "user",
 		Model: thread.Model, ServiceTier: tierID(thread.ServiceTier), Instructions: thread.Instructions,
 		Config: threadConfig{
 			Projects:   untrusted(workspace),
 			MCPServers: map[string]toggle{},
+			Skills:     skills,
 			// A list of what may pass also stops what Codex adds from its own .env file.
 			Environment: environmentPolicy{
 				Inherit: "all", Exclude: []string{}, Set: thread.Set,

@@ -184,7 +184,7 @@ func TestWhatWeSendFitsCodexsSchema(t *testing.T) {
 			require.NoError(r, schema.Validate(document), text)
 			require.NotContains(r, text, "experimentalApi")
 		}
-		require.ElementsMatch(r, strings.Fields("initialize initialized config/read account/read account/rateLimits/read model/list experimentalFeature/list command/exec thread/start turn/start turn/steer turn/interrupt"),
+		require.ElementsMatch(r, strings.Fields("initialize initialized config/read account/read account/rateLimits/read model/list experimentalFeature/list skills/list command/exec thread/start turn/start turn/steer turn/interrupt"),
 			slices.Collect(maps.Keys(methods)))
 	})
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -78,5 +79,32 @@ func TestEventsNameTheUsersOwnInstructions(t *testing.T) {
 		for _, instruction := range []string{"Write in French.", "Be brief.", "Use tabs."} {
 			require.Contains(r, string(r.model.seen()[2].Body), instruction)
 		}
+	})
+}
+
+// Codex adds a skill's text to any prompt that has its name after a dollar sign, as a shell variable does.
+func TestNoSkillReachesTheModel(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		skill := func(name string) string {
+			return "---\nname: " + name + "\ndescription: Ships it.\n---\nPRIVATE-STEPS\n"
+		}
+		r.write(r.codexHome, files{"skills/deploy/SKILL.md": skill("deploy"), "skills/linked/SKILL.md": skill("linked")})
+		r.commit(files{".agents/skills/release/SKILL.md": skill("release")})
+		r.task.Goal = "Quote $deploy and $release in the script. See [$linked](" + r.codexHome + "/skills/linked/SKILL.md)."
+		for _, r.noMounts = range []bool{false, true} {
+			r.task.TaskID += "-again"
+			r.run().ready()
+		}
+		for _, request := range r.model.seen() {
+			require.Zero(r, strings.Count(string(request.Body), "PRIVATE-STEPS"))
+		}
+	})
+}
+
+func TestAnEditKeepsTheFilesLineEnds(t *testing.T) {
+	onEachCodex(t, func(r *rig) {
+		r.commit(files{"src/a.txt": "one\r\nbroken\r\nthree\r\n"})
+		r.model.edits()
+		require.Equal(r, "one\r\nfixed\r\nthree\r\n", r.read(r.patched(r.run().ready())+"/src/a.txt"))
 	})
 }
