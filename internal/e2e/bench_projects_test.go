@@ -16,7 +16,7 @@ import (
 
 // goRace is an edit to litectrl's own source. The user has built it in their checkout.
 var goRace = race{
-	name: "Go project, `go vet` and `go build`", rounds: 5, target: 0.6,
+	name: "Go project, `go vet` and `go build`", rounds: 9, target: 0.6,
 	prepare: func(r *rig) {
 		r.shIn(project, "git ls-files -z | tar -c --null -T - | tar -x -C "+proc.Quote(r.repo))
 		r.commit(nil)
@@ -34,7 +34,7 @@ var goRace = race{
 
 // npmRace is an edit to a generated project of 200 modules and 20 test files. The user has installed it in their checkout.
 var npmRace = race{
-	name: "npm project, `npm ci` and its tests", rounds: 5,
+	name: "npm project, `npm ci` and its tests", rounds: 9,
 	prepare: func(r *rig) {
 		project := files{
 			".gitignore":    "node_modules\n",
