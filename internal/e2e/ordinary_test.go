@@ -80,6 +80,18 @@ func TestChecksSeeThePatchAsACommit(t *testing.T) {
 	})
 }
 
+// A check applies its patch in the second of the checkout, so git's index cannot tell the two files apart.
+func TestEditThatKeepsTheSizeIsInTheCommit(t *testing.T) {
+	r := onNewest(t)
+	r.commit(files{"src/t.js": "test.each\n"})
+	r.task.Verify = commands("! git show HEAD:src/t.js | grep skip")
+	r.model.does("sed -i s/each/skip/ src/t.js")
+	r.run().stopped(fault.VerifyFailed, 1)
+	for range 4 {
+		r.litectrl("check", "task").stopped(fault.VerifyFailed, 1)
+	}
+}
+
 func TestChecksOfUncommittedChangesAreRefused(t *testing.T) {
 	r := onNewest(t)
 	r.task.Verify = [][]string{{"git", "diff", "--check"}}

@@ -99,15 +99,20 @@ func (p *Private) scratchIndex(ctx context.Context, git caller, entries []Entry)
 		return git, err
 	}
 	git = git.with("GIT_INDEX_FILE=" + index)
+	return git, setEntries(ctx, git, entries)
+}
+
+// setEntries puts entries into the index. They have no file status, so git reads their files when it next compares them.
+func setEntries(ctx context.Context, git caller, entries []Entry) error {
 	if len(entries) == 0 {
-		return git, nil
+		return nil
 	}
 	records := make([]string, len(entries))
 	for i, entry := range entries {
 		records[i] = entry.Mode + " " + entry.ID + "\t" + entry.Path
 	}
 	_, err := git.run(ctx, records, "update-index", "-z", "--index-info")
-	return git, err
+	return err
 }
 
 // linkIndex shares the index with a git that replaces an index and never writes into one.

@@ -114,12 +114,16 @@ func (p *Private) writeRepository(ctx context.Context, dir string, source *Repo,
 func commitPatch(ctx context.Context, git caller, s StandIn) (string, error) {
 	// What is gone comes first, since a file may take the place of a directory.
 	var gone, present []string
-	for _, name := range slices.Concat(s.Commit, s.Refresh) {
+	var edited []Entry
+	for i, name := range slices.Concat(s.Commit, s.Refresh) {
 		file := filepath.Join(git.dir, name)
 		if info, err := os.Lstat(file); err != nil || info.IsDir() || disk.Resolve(filepath.Dir(file)) != filepath.Dir(file) {
 			gone = append(gone, name)
-		} else {
-			present = append(present, name)
+			continue
+		}
+		present = append(present, name)
+		if entry, known := s.Base.Lookup(name); known && !entry.Nested && i < len(s.Commit) {
+			edited = append(edited, entry)
 		}
 	}
 	// When git writes an index, it first hashes each file that is as new as the old index. The audit has
@@ -131,6 +135,11 @@ func commitPatch(ctx context.Context, git caller, s StandIn) (string, error) {
 	}
 	date := func(at time.Time) { _ = os.Chtimes(index, at, at) }
 	defer date(written.ModTime())
+	date(time.Now().Add(time.Hour))
+	// An edit that keeps a file's size, made in the second of its checkout, would then pass for no change.
+	if err := setEntries(ctx, git, edited); err != nil {
+		return "", err
+	}
 	date(time.Now().Add(time.Hour))
 	if err := updateIndex(ctx, git, gone, present); err != nil || len(s.Commit) == 0 {
 		return s.Base.ID, err
