@@ -160,6 +160,15 @@ func (r *rig) followHint(o outcome, start string) string {
 	return r.shIn("/", "PATH="+strings.TrimSuffix(binary, "/litectrl")+":$PATH; "+string(o.Hint[at:]))
 }
 
+func TestSubmoduleHasOnlyItsOwnAttributes(t *testing.T) {
+	r := onNewest(t)
+	r.sh(`git init -q ../lib; cd ../lib; echo a | tee a.csv > a.bat; echo '*.bat eol=crlf' > .gitattributes; git add .; git commit -qm x
+		cd ../repo; git submodule -q add ../lib lib`)
+	r.commit(files{".gitattributes": "*.csv eol=crlf\n", "a.csv": "a\n"})
+	r.task.Verify = commands("cat a.csv lib/a.csv lib/a.bat")
+	require.Equal(r, "a\r\na\na\r\n", r.read(r.run().ready().Verification[0].Log))
+}
+
 func TestSubmodules(t *testing.T) {
 	onEachSandbox(t, func(r *rig) {
 		r.sh(`for name in inner lib; do git init -q ../$name; echo $name > ../$name/file; git -C ../$name add -A; git -C ../$name commit -qm start; done

@@ -44,6 +44,8 @@ type caller struct {
 
 func (c caller) with(env ...string) caller { return caller{c.dir, slices.Concat(c.env, env)} }
 
+func (c caller) inTree(dir string) caller { return caller{dir, c.env}.with("GIT_WORK_TREE=" + dir) }
+
 func (c caller) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	stderr := &proc.Tail{Max: 4096}
 	err := proc.Run(ctx, proc.Spec{

@@ -63,18 +63,35 @@ func (p *Private) Checkout(ctx context.Context, commit *Commit, missing []Entry,
 }
 
 // Write writes files of the commit into the tree, where none must be.
+// Each submodule is a work tree of its own, which attributes from outside it do not reach.
 func (p *Private) Write(ctx context.Context, commit *Commit, files []Entry) error {
-	if len(files) == 0 {
-		return nil
-	}
-	git, err := p.scratchIndex(ctx, p.writer(), slices.Concat(files, commit.Attributes))
-	if err == nil {
-		_, err = git.run(ctx, paths(files), "checkout-index", "-z", "--stdin")
-	}
-	if err != nil {
-		return p.incomplete(err, commit.ID)
+	attributes := commit.byRepository(commit.Attributes)
+	for dir, files := range commit.byRepository(files) {
+		git, err := p.scratchIndex(ctx, p.writer().inTree(filepath.Join(p.Tree, dir)), slices.Concat(files, attributes[dir]))
+		if err == nil {
+			_, err = git.run(ctx, paths(files), "checkout-index", "-z", "--stdin")
+		}
+		if err != nil {
+			return p.incomplete(err, commit.ID)
+		}
 	}
 	return nil
+}
+
+// byRepository groups entries by the submodule that holds them, or under "", and makes their paths relative to it.
+func (c *Commit) byRepository(entries []Entry) map[string][]Entry {
+	groups := map[string][]Entry{}
+	for _, entry := range entries {
+		dir := ""
+		for _, submodule := range c.Submodules {
+			if entry.Nested && strings.HasPrefix(entry.Path, submodule.Path+"/") {
+				dir = submodule.Path + "/"
+			}
+		}
+		entry.Path = entry.Path[len(dir):]
+		groups[dir] = append(groups[dir], entry)
+	}
+	return groups
 }
 
 func paths(entries []Entry) []string {
@@ -182,9 +199,7 @@ func (p *Private) Ignored(ctx context.Context, rules map[string][]byte, files, d
 	for i, name := range names {
 		names[i] = "./" + name
 	}
-	git := p.git().with("GIT_WORK_TREE=" + scratch)
-	git.dir = scratch
-	ignored, err := git.records(ctx, names, "check-ignore", "--no-index", "-z", "--stdin")
+	ignored, err := p.git().inTree(scratch).records(ctx, names, "check-ignore", "--no-index", "-z", "--stdin")
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Code == 1 {
 		return nil, nil
 	}
