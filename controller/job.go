@@ -92,7 +92,10 @@ func (j *job) setTask(task *taskspec.Task) {
 	j.task, j.secrets = task, sync.OnceValue(func() *secret.Set { return findSecrets(task.PassEnv...) })
 }
 
-func (j *job) makeCheck(patch *startPatch) { j.runID, j.check, j.start = RandomHex(16), true, patch }
+func (j *job) makeCheck(patch *startPatch) {
+	j.runID, j.check, j.start = RandomHex(16), true, patch
+	j.task.ContextPaths = nil // a check has no prompt, so its base need not have them
+}
 
 // resolveBase returns the commit that --base names, or "".
 func (j *job) resolveBase(ctx context.Context) (string, error) {

@@ -83,10 +83,12 @@ func nextWork(task *taskspec.Task, record state.Run) step {
 	unaudited := !attempt.Audited && (attempt.Patch != "" || record.Turns > 0 || record.Check)
 	beforeTurnDue := len(task.BeforeTurn) > 0 && !record.BeforeTurnDone && !judgeOnly
 	afterTurnDue := len(task.AfterTurn) > 0 && !attempt.AfterTurnDone && !judgeOnly
+	// A check has a baseline only for the regression proof, which means nothing on a base that fails.
+	hasBaseline := !record.Check || len(task.RegressionTests) > 0
 	switch {
 	case attempt.Repair != "":
 		return stepTurn
-	case !record.Check && record.Turns == 0 && !baselineHolds(task, record.Baseline):
+	case hasBaseline && record.Turns == 0 && !baselineHolds(task, record.Baseline):
 		return stepBaseline
 	case record.MayReuse:
 		return stepReuse

@@ -64,6 +64,7 @@ func TestNext(t *testing.T) {
 		"a repair goes on in the same tree":  {plain, state.Run{Turns: 1, Attempt: toRepair}, used, "turn"},
 		"a resumed repair needs set-up":      {plain, state.Run{Turns: 1, Attempt: toRepair}, admitted, "set-up"},
 		"a check has no baseline or scripts": {taskspec.Task{Baseline: "must_fail", BeforeTurn: script, AfterTurn: script}, state.Run{Check: true, Attempt: audited}, noLogin, "verify"},
+		"a baseline for a check's proof":     {taskspec.Task{Baseline: "must_pass", RegressionTests: []taskspec.Pattern{"t"}}, state.Run{Check: true}, noLogin, "baseline"},
 		"regression":                         {regression, state.Run{Turns: 1, Attempt: verified}, used, "regression"},
 		"done":                               {plain, state.Run{Turns: 1, Attempt: verified}, fresh, "verdict"},
 	} {

@@ -18,6 +18,7 @@ import (
 	"litectrl/internal/fault"
 	"litectrl/internal/text"
 	"litectrl/state"
+	"litectrl/taskspec"
 	"litectrl/verify"
 )
 
@@ -87,8 +88,12 @@ func (r *run) writePrompt(record state.Run) (string, error) {
 			return "", err
 		}
 		turn.Diff, turn.Changed = start, attempt.ChangedPaths
-	} else if attempt.Repair == "" && record.Baseline != nil {
+	}
+	if attempt.Repair == "" && r.task.Baseline == taskspec.MustFail {
 		turn.Failure, failed = record.Baseline.Failure, lastFailed(record.Baseline.Commands)
+		if turn.Diff != "" {
+			turn.Failure = "Without the diff so far, " + turn.Failure
+		}
 	}
 	if failed != nil {
 		log, _ := os.ReadFile(r.journal.Evidence(failed.Log))

@@ -2,7 +2,6 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -206,12 +205,26 @@ func (h *History) Patch(ctx context.Context, name string) (string, error) {
 	return h.store.PatchFile(record.ID, attempt.Patch, attempt.PatchSHA256)
 }
 
-// Check judges a stored run's patch with its stored task. Without a repository in the request, it uses the run's.
+// Check judges a stored run's patch with its stored task. Without a repository in the
+// request, it uses the one at hand if that has the run's base, and else the run's own.
 func (h *History) Check(ctx context.Context, name string, request controller.Request) *controller.Result {
 	record, _, err := h.find(ctx, name)
 	if err != nil {
 		return controller.Refusal(ctx, err)
 	}
-	request.Repo = cmp.Or(request.Repo, record.Repo)
+	if request.Repo == "" {
+		request.Repo = record.Repo
+		if h.hasCommit(ctx, record.BaseSHA) {
+			request.Repo = h.repo
+		}
+	}
 	return controller.Recheck(ctx, request, h.store, record)
+}
+
+func (h *History) hasCommit(ctx context.Context, commit string) bool {
+	repo, err := git.Open(ctx, h.repo)
+	if err == nil {
+		_, err = repo.Resolve(ctx, commit)
+	}
+	return err == nil
 }

@@ -113,6 +113,26 @@ func TestCheckOfAStoredRun(t *testing.T) {
 	require.Equal(r, 1, r.model.turns())
 }
 
+func TestCheckUsesTheCheckoutAtHand(t *testing.T) {
+	r := onNewest(t)
+	r.task.Verify = commands("grep -q fixed src/a.txt && test ! -e incompatible")
+	workspace := string(r.run().ready().Workspace)
+	r.sh("git worktree add -q ../feature; git clone -q . ../clone; git init -q ../unrelated")
+	for dir, want := range map[string]string{"feature": "1", "clone": "1", "unrelated": "0"} {
+		require.Equal(r, want, r.shIn(r.dir+"/"+dir, "touch incompatible; git add .; git commit -qm x; "+binary+" check task --base HEAD --quiet >/dev/null && echo 0 || echo $?"), dir)
+	}
+	r.shIn(workspace, binary+" check task --base main")
+}
+
+func TestCheckNeedsNoContextFile(t *testing.T) {
+	r := onNewest(t)
+	r.task.ContextPaths = []string{"README.md"}
+	r.run().ready()
+	r.sh("git mv README.md README.txt")
+	r.commit(nil)
+	r.litectrl("check", "task", "--base", "main").ready()
+}
+
 func TestInterruptedCheckIsOver(t *testing.T) {
 	r := onNewest(t)
 	r.task.Verify = commands(hold)

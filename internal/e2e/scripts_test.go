@@ -156,3 +156,21 @@ func TestRegressionTests(t *testing.T) {
 		r.run().stopped(fault.InvalidTask, 2)
 	})
 }
+
+func TestFailingBaseIsNoRegressionProofInACheck(t *testing.T) {
+	r := onNewest(t)
+	r.commit(files{"src/tests/old": "true\n"})
+	r.task.RegressionTests, r.task.Verify = []taskspec.Pattern{"src/tests/**"}, commands("for test in src/tests/*; do sh $test || exit; done")
+	r.model.does(fix + "; echo 'grep fixed src/a.txt' > src/tests/new")
+	r.run().ready()
+	require.Equal(r, 1, r.litectrl("check", "task").ready().Regression[0].ExitCode)
+	r.commit(files{"src/tests/other": "grep fixed src/a.txt\n"})
+	r.litectrl("check", "task", "--base", "main").stopped(fault.BaselineMismatch, 1)
+}
+
+func TestTurnAfterAScriptIsToldTheBaselinesFailure(t *testing.T) {
+	r := onNewest(t)
+	r.task.Baseline, r.task.Verify, r.task.BeforeTurn = taskspec.MustFail, commands("echo got $(cat src/a.txt); "+isFixed), commands("echo x > src/b")
+	r.run().ready()
+	require.Regexp(r, `<failure>\nWithout the diff so far, .*\ngot broken\n`, r.model.prompts()[0])
+}
