@@ -181,3 +181,19 @@ func (w *Workspace) removeChanged(found *comparison) error {
 	}
 	return errors.Join(errs...)
 }
+
+// FollowAttributes gives the files the bytes that a clean checkout of the changes would, if those change
+// attributes. The tree then differs from the base by more than the changes. It reports whether it wrote files.
+func (w *Workspace) FollowAttributes(ctx context.Context, changed []string) (bool, error) {
+	if !slices.ContainsFunc(changed, git.IsAttributes) {
+		return false, nil
+	}
+	w.Invalidate()
+	for _, entry := range w.Base.Entries {
+		w.rewritten[entry.Path] = !entry.Nested
+	}
+	if err := w.Unseal(); err != nil {
+		return false, err
+	}
+	return true, w.git.Rewrite(ctx, w.Base, changed)
+}

@@ -91,6 +91,11 @@ func (w *Workspace) Contents(ctx context.Context, files []git.Entry) ([]string, 
 	return w.git.Contents(ctx, w.Base, files)
 }
 
+// Grep reports whether a line of the base commit matches the extended regular expression, in a file that the pathspecs select.
+func (w *Workspace) Grep(ctx context.Context, pattern string, pathspecs ...string) (bool, error) {
+	return w.git.Grep(ctx, w.Base, pattern, pathspecs)
+}
+
 // Register makes the workspace a linked worktree of the user's repository.
 func (w *Workspace) Register(ctx context.Context) error {
 	return w.repo.Register(ctx, w.git, w.Base.ID)

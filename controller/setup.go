@@ -62,13 +62,13 @@ func (r *run) install(ctx context.Context, patch workspace.Patch, name string, r
 	if w.Installed() {
 		w.RequireReset()
 	}
-	content, _, err := w.ForChecks(ctx, patch)
+	err := w.ForSetUp(ctx, patch)
 	if err != nil {
 		return err
 	}
 	if len(r.task.Setup) > 0 {
 		began := time.Now()
-		if err := r.runSetUp(ctx, content, series{name: name, commands: r.task.Setup, network: sandbox.Online, save: record}); err != nil {
+		if err := r.runSetUp(ctx, w.Content(), series{name: name, commands: r.task.Setup, network: sandbox.Online, save: record}); err != nil {
 			w.RequireReset()
 			return err
 		}

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -86,8 +85,8 @@ func (s *Sandbox) environment(network Network, confined bool, pass []string) (in
 	if packages, ok := pythonPackages(s.Base); ok {
 		prepend("PYTHONPATH", filepath.Join(s.Dir, packages), ":")
 	}
-	if s.headers != "" {
-		prepend("CGO_CPPFLAGS", "-DLITECTRL_HEADERS="+s.headers, " ")
+	if s.cgoKey != "" {
+		prepend("CGO_CPPFLAGS", "-DLITECTRL_CONTENT="+s.cgoKey, " ")
 	}
 	if !confined || !s.ownsGoCache() {
 		// The user's own cache would answer with stored test results.
@@ -149,29 +148,6 @@ func pythonPackages(commit *git.Commit) (dir string, ok bool) {
 		dir = "src"
 	}
 	return dir, slices.ContainsFunc([]string{"pyproject.toml", "setup.py", "setup.cfg"}, commit.Has)
-}
-
-// headersDigest stands for the C headers of a Go project, or is "". Go's compile
-// cache misses a changed header outside the package, so this joins its keys.
-func headersDigest(base *git.Commit, patchDigest string, changed []string) string {
-	isHeader := func(name string) bool {
-		return slices.Contains([]string{".h", ".hh", ".hpp", ".hxx", ".inc"}, path.Ext(name))
-	}
-	var headers []byte
-	isGo := false
-	for _, entry := range base.Entries {
-		isGo = isGo || path.Base(entry.Path) == "go.mod"
-		if isHeader(entry.Path) {
-			headers = append(headers, entry.ID...)
-		}
-	}
-	if slices.ContainsFunc(changed, isHeader) {
-		headers = append(headers, patchDigest...)
-	}
-	if !isGo || headers == nil {
-		return ""
-	}
-	return fmt.Sprintf("h%.8x", sha256.Sum256(headers))
 }
 
 func pairs(set map[string]string) (env []string) {

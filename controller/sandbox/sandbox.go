@@ -77,8 +77,8 @@ type Sandbox struct {
 	settings                   settings
 	places                     *places
 	caches                     []cache
-	// headers stands for the content of the C headers, since the last Reset.
-	headers string
+	// cgoKey is that of the last Reset.
+	cgoKey string
 }
 
 // New chooses the back end and finds the user's tools. It writes only in the workspace's home.
@@ -128,10 +128,9 @@ func (s *Sandbox) Clear() error {
 	return errors.Join(disk.Empty(s.root), disk.Empty(s.own("overlays")))
 }
 
-// Reset gives the next commands a new machine, for a workspace that holds the
-// patch with this digest and these paths.
-func (s *Sandbox) Reset(ctx context.Context, digest string, changed []string) error {
-	s.headers = headersDigest(s.Base, digest, changed)
+// Reset gives the next commands a new machine. A cgoKey other than "" joins the keys of what cgo compiles there.
+func (s *Sandbox) Reset(ctx context.Context, cgoKey string) error {
+	s.cgoKey = cgoKey
 	if err := errors.Join(s.Clear(), os.Mkdir(s.root+"/tmp", 0o777)); err != nil || s.Backend == External {
 		return err
 	}

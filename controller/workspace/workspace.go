@@ -27,12 +27,16 @@ type Workspace struct {
 	patch   Patch
 	named   []string
 	content *audit.Diff
+	// prepared is the tree that commands were given: content, or what new attributes make of it.
+	prepared *audit.Diff
 	// clean is set while nothing but set-up has run since the tree and the sandbox were reset.
 	clean bool
 	// installed is set once set-up has passed since that reset.
 	installed bool
 	// hasStandIn is set while the repository that commands get fits the content.
 	hasStandIn bool
+	// usesCgo is nil until the base has been searched.
+	usesCgo *bool
 }
 
 // Find returns the workspace that an earlier invocation left in home, to look at only.
@@ -93,11 +97,30 @@ func (w *Workspace) ForChecks(ctx context.Context, patch Patch) (content *audit.
 	if err := w.apply(ctx, patch); err != nil {
 		return nil, nil, err
 	}
-	if err := errors.Join(w.Sandbox.Reset(ctx, patch.SHA256, w.content.Paths()), w.Seal(ctx)); err != nil {
+	cgoKey, err := w.cgoKey(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := errors.Join(w.Sandbox.Reset(ctx, cgoKey), w.Seal(ctx)); err != nil {
 		return nil, nil, err
 	}
 	w.clean = true
 	return w.content, w.named, nil
+}
+
+// ForSetUp is ForChecks, with each file as a clean checkout would write it under the patch's attributes.
+func (w *Workspace) ForSetUp(ctx context.Context, patch Patch) error {
+	content, _, err := w.ForChecks(ctx, patch)
+	if err != nil {
+		return err
+	}
+	if wrote, err := w.FollowAttributes(ctx, content.Paths()); err != nil || !wrote {
+		return err
+	}
+	if w.prepared, err = w.Current(ctx); err != nil {
+		return err
+	}
+	return w.Seal(ctx)
 }
 
 // ForEdits makes the tree's content the base plus the patch, for the model or a
@@ -115,7 +138,7 @@ func (w *Workspace) ForEdits(ctx context.Context, patch Patch) error {
 			return err
 		}
 	}
-	w.clean = false
+	w.clean, w.prepared = false, w.content
 	return w.writeStandIn(ctx, false)
 }
 
@@ -131,11 +154,12 @@ func (w *Workspace) apply(ctx context.Context, patch Patch) (err error) {
 		return err
 	}
 	w.content, err = w.Current(ctx)
+	w.prepared = w.content
 	return err
 }
 
 // Content is how the tree differed from the base when it was last prepared.
-func (w *Workspace) Content() *audit.Diff { return w.content }
+func (w *Workspace) Content() *audit.Diff { return w.prepared }
 
 // MarkInstalled notes that set-up has passed.
 func (w *Workspace) MarkInstalled() { w.installed = true }

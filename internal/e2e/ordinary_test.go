@@ -92,6 +92,31 @@ func TestEditThatKeepsTheSizeIsInTheCommit(t *testing.T) {
 	}
 }
 
+func TestFileThatWasOnlyTouchedIsNotInTheCommit(t *testing.T) {
+	r := onNewest(t)
+	r.commit(files{"legacy.txt": "a\r\n"})
+	r.task.BaseSHA = r.sh("echo '*.txt text' > .gitattributes; git add .gitattributes; git commit -qm rules; git rev-parse HEAD")
+	r.task.Verify = commands("git diff --name-only HEAD~ HEAD")
+	r.model.does(fix + "; touch legacy.txt")
+	require.Equal(r, "src/a.txt\n", r.read(r.run().ready().Verification[0].Log))
+}
+
+func TestChecksSeeWhatNewAttributesDo(t *testing.T) {
+	r := onNewest(t)
+	r.commit(files{"src/old.bat": "a\n"})
+	r.task.Verify, r.task.Limits.MaxRepairs = commands("git diff-index --quiet HEAD && git diff --name-only HEAD~ HEAD && cat src/*.bat && "+isFixed), 1
+	r.model.does("echo '*.bat eol=crlf' > src/.gitattributes; echo b > src/new.bat", fix)
+	o := r.run().ready()
+	require.Equal(r, []string{"src/.gitattributes", "src/a.txt", "src/new.bat"}, o.ChangedPaths)
+	require.Equal(r, "src/.gitattributes\nsrc/a.txt\nsrc/new.bat\nb\r\na\r\n", r.read(o.Verification[0].Log))
+}
+
+func TestPatchThatCannotBeCommittedIsAViolation(t *testing.T) {
+	r := onNewest(t)
+	r.model.does(fix + "; echo 'a.txt working-tree-encoding=UTF-16' > src/.gitattributes")
+	require.Contains(r, r.run().stopped(fault.ScopeViolation, 1).Message, "git cannot commit")
+}
+
 func TestChecksOfUncommittedChangesAreRefused(t *testing.T) {
 	r := onNewest(t)
 	r.task.Verify = [][]string{{"git", "diff", "--check"}}
@@ -224,6 +249,17 @@ func TestChangedHeaderIsCompiled(t *testing.T) {
 		r.model.does("sed -i s/1/2/ src/value.h")
 		r.run().stopped(fault.VerifyFailed, 1)
 	})
+}
+
+func TestChangedInputOfCgoIsCompiled(t *testing.T) {
+	r := onNewest(t)
+	r.goProject()
+	r.commit(files{"src/value": "#define VALUE 1\n", "tool/main.go": "package main\n\n// #include \"../ignored/value.h\"\nimport \"C\"\n\nfunc main() { println(C.VALUE) }\n"})
+	const check = "mkdir ignored; cp src/value ignored/value.h; go run ./tool 2>&1 | grep -x 1"
+	r.sh(check)
+	r.task.Verify = commands(check)
+	r.model.does("sed -i s/1/2/ src/value")
+	r.run().stopped(fault.VerifyFailed, 1)
 }
 
 func TestUserCleansACacheDuringACheck(t *testing.T) {

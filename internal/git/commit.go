@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -240,4 +241,17 @@ func (p *Private) incomplete(err error, commit string) error {
 		stop.Hint = "look for damage: " + p.repo.Command("fsck")
 	}
 	return fault.Or(err, stop)
+}
+
+// Grep reports whether a line of the commit or its submodules matches, in a file that the pathspecs select.
+func (p *Private) Grep(ctx context.Context, commit *Commit, pattern string, pathspecs []string) (bool, error) {
+	args := []string{"grep", "--quiet", "--text", "--extended-regexp", "-e", pattern, commit.ID}
+	for _, submodule := range commit.Submodules {
+		args = append(args, submodule.ID)
+	}
+	_, err := p.git().run(ctx, nil, slices.Concat(args, []string{"--"}, pathspecs)...)
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Code == 1 {
+		return false, nil
+	}
+	return err == nil, err
 }

@@ -112,20 +112,6 @@ func (p *Private) writeRepository(ctx context.Context, dir string, source *Repo,
 }
 
 func commitPatch(ctx context.Context, git caller, s StandIn) (string, error) {
-	// What is gone comes first, since a file may take the place of a directory.
-	var gone, present []string
-	var edited []Entry
-	for i, name := range slices.Concat(s.Commit, s.Refresh) {
-		file := filepath.Join(git.dir, name)
-		if info, err := os.Lstat(file); err != nil || info.IsDir() || disk.Resolve(filepath.Dir(file)) != filepath.Dir(file) {
-			gone = append(gone, name)
-			continue
-		}
-		present = append(present, name)
-		if entry, known := s.Base.Lookup(name); known && !entry.Nested && i < len(s.Commit) {
-			edited = append(edited, entry)
-		}
-	}
 	// When git writes an index, it first hashes each file that is as new as the old index. The audit has
 	// vouched for those, so the index looks newer meanwhile. Commands get it with its true time.
 	index := filepath.Join(s.Dir, "index")
@@ -135,13 +121,27 @@ func commitPatch(ctx context.Context, git caller, s StandIn) (string, error) {
 	}
 	date := func(at time.Time) { _ = os.Chtimes(index, at, at) }
 	defer date(written.ModTime())
+	// An edit that keeps a file's size, made in the second of its checkout, would then pass
+	// for no change. So git forgets the status of each file that was written since.
+	var stale []Entry
+	for _, name := range slices.Concat(s.Commit, s.Refresh) {
+		if entry, known := s.Base.Lookup(name); known && !entry.Nested {
+			stale = append(stale, entry)
+		}
+	}
 	date(time.Now().Add(time.Hour))
-	// An edit that keeps a file's size, made in the second of its checkout, would then pass for no change.
-	if err := setEntries(ctx, git, edited); err != nil {
+	if err := setEntries(ctx, git, stale); err != nil {
 		return "", err
 	}
 	date(time.Now().Add(time.Hour))
-	if err := updateIndex(ctx, git, gone, present); err != nil || len(s.Commit) == 0 {
+	if err := addPaths(ctx, git, s.Commit); err != nil {
+		return "", err
+	}
+	if len(s.Refresh) > 0 {
+		date(time.Now().Add(time.Hour))
+		_, err = git.run(ctx, nil, "update-index", "-q", "--refresh")
+	}
+	if err != nil || len(s.Commit) == 0 {
 		return s.Base.ID, err
 	}
 	date(time.Now().Add(time.Hour))
