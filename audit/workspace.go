@@ -91,8 +91,8 @@ func (w *Workspace) Contents(ctx context.Context, files []git.Entry) ([]string, 
 	return w.git.Contents(ctx, w.Base, files)
 }
 
-// Grep reports whether a line of the base commit matches the extended regular expression, in a file that the pathspecs select.
-func (w *Workspace) Grep(ctx context.Context, pattern string, pathspecs ...string) (bool, error) {
+// Grep is git.Private.Grep on the base commit.
+func (w *Workspace) Grep(ctx context.Context, pattern string, pathspecs ...string) ([]string, error) {
 	return w.git.Grep(ctx, w.Base, pattern, pathspecs)
 }
 

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
+	"regexp"
+	"runtime"
 	"slices"
 
 	"litectrl/internal/git"
@@ -13,6 +15,14 @@ import (
 const importsC = `^[[:space:]]*(import[[:space:](]*)?"C"[[:space:])]*(/[/*].*)?$`
 
 var cExtensions = []string{".h", ".hh", ".hpp", ".hxx", ".inc", ".c", ".cc", ".cpp", ".cxx"}
+
+var systemSuffix = regexp.MustCompile(`_(darwin|linux|windows|freebsd|netbsd|openbsd|solaris|aix|android|ios)(_(amd64|arm64|arm|386))?\.\w+$`)
+
+// forAnotherSystem reports whether a file's name keeps Go from building it here.
+func forAnotherSystem(name string) bool {
+	match := systemSuffix.FindStringSubmatch(name)
+	return match != nil && match[1] != runtime.GOOS
+}
 
 // cgoKey stands for the files of a Go project that cgo may read, or is "". Go's compile cache misses a change
 // outside the package, so this joins its keys. In a project that uses cgo itself, any file may be the source
@@ -26,9 +36,11 @@ func (w *Workspace) cgoKey(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		w.usesCgo = &found
+		w.usesCgo = new(len(slices.DeleteFunc(found, forAnotherSystem)) > 0)
 	}
-	counts := func(name string) bool { return *w.usesCgo || slices.Contains(cExtensions, path.Ext(name)) }
+	counts := func(name string) bool {
+		return *w.usesCgo || slices.Contains(cExtensions, path.Ext(name)) && !forAnotherSystem(name)
+	}
 	var inputs []byte
 	for _, entry := range w.Base.Entries {
 		if counts(entry.Path) {

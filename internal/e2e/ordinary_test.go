@@ -262,6 +262,15 @@ func TestChangedInputOfCgoIsCompiled(t *testing.T) {
 	r.run().stopped(fault.VerifyFailed, 1)
 }
 
+func TestCgoForAnotherSystemLeavesTheCacheWarm(t *testing.T) {
+	r := onNewest(t)
+	r.commit(files{"go.mod": "module m\n", "m_windows.go": "package m\n\nimport \"C\"\n", "m_windows.c": "", "vendor/v/v.go": "package v\n\nimport \"C\"\n"})
+	r.task.Verify = commands(`test -z "$CGO_CPPFLAGS"`)
+	r.run().ready()
+	r.commit(files{"m.go": "package m\r\n\r\nimport (\r\n\t\"C\" // cgo\r\n)\r\n"})
+	r.run().stopped(fault.VerifyFailed, 1)
+}
+
 func TestUserCleansACacheDuringACheck(t *testing.T) {
 	onEachCodex(t, func(r *rig) {
 		r.write(r.home, files{".npm/_cacache/content/dependency": "x"})

@@ -243,15 +243,16 @@ func (p *Private) incomplete(err error, commit string) error {
 	return fault.Or(err, stop)
 }
 
-// Grep reports whether a line of the commit or its submodules matches, in a file that the pathspecs select.
-func (p *Private) Grep(ctx context.Context, commit *Commit, pattern string, pathspecs []string) (bool, error) {
-	args := []string{"grep", "--quiet", "--text", "--extended-regexp", "-e", pattern, commit.ID}
+// Grep lists the files of the commit and its submodules, as "COMMIT:PATH", that the
+// pathspecs select and in which a line matches the extended regular expression.
+func (p *Private) Grep(ctx context.Context, commit *Commit, pattern string, pathspecs []string) ([]string, error) {
+	args := []string{"grep", "--files-with-matches", "-z", "--text", "--extended-regexp", "-e", pattern, commit.ID}
 	for _, submodule := range commit.Submodules {
 		args = append(args, submodule.ID)
 	}
-	_, err := p.git().run(ctx, nil, slices.Concat(args, []string{"--"}, pathspecs)...)
+	found, err := p.git().records(ctx, nil, slices.Concat(args, []string{"--"}, pathspecs)...)
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Code == 1 {
-		return false, nil
+		return nil, nil
 	}
-	return err == nil, err
+	return found, err
 }
