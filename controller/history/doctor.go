@@ -110,7 +110,7 @@ func (d *doctor) emptySandbox(ctx context.Context, home string) (*sandbox.Sandbo
 	if err != nil {
 		return nil, err
 	}
-	return box, box.Reset(ctx, "")
+	return box, box.Reset(ctx, sandbox.GoKey{})
 }
 
 // noteAdmission gives the error to the first check that has no answer.

@@ -80,13 +80,16 @@ func (s *Sandbox) environment(network Network, confined bool, pass []string) (in
 		"SHLVL": "1", "BASH_ENV": os.DevNull, "ZDOTDIR": temp,
 	}
 	prepend := func(name, value, separator string) {
-		set[name] = strings.TrimSuffix(value+separator+s.settings.get(name), separator)
+		set[name] = strings.TrimSuffix(value+separator+cmp.Or(set[name], s.settings.get(name)), separator)
 	}
 	if packages, ok := pythonPackages(s.Base); ok {
 		prepend("PYTHONPATH", filepath.Join(s.Dir, packages), ":")
 	}
-	if s.cgoKey != "" {
-		prepend("CGO_CPPFLAGS", "-DLITECTRL_CONTENT="+s.cgoKey, " ")
+	if s.goKey.Digest != "" {
+		prepend("CGO_CPPFLAGS", "-DLITECTRL_CONTENT="+s.goKey.Digest, " ")
+	}
+	if s.goKey.Assembly {
+		prepend("GOFLAGS", "-asmflags=all=-D=LITECTRL_CONTENT="+s.goKey.Digest, " ")
 	}
 	if !confined || !s.ownsGoCache() {
 		// The user's own cache would answer with stored test results.

@@ -77,8 +77,8 @@ type Sandbox struct {
 	settings                   settings
 	places                     *places
 	caches                     []cache
-	// cgoKey is that of the last Reset.
-	cgoKey string
+	// goKey is that of the last Reset.
+	goKey GoKey
 }
 
 // New chooses the back end and finds the user's tools. It writes only in the workspace's home.
@@ -128,9 +128,16 @@ func (s *Sandbox) Clear() error {
 	return errors.Join(disk.Empty(s.root), disk.Empty(s.own("overlays")))
 }
 
-// Reset gives the next commands a new machine. A cgoKey other than "" joins the keys of what cgo compiles there.
-func (s *Sandbox) Reset(ctx context.Context, cgoKey string) error {
-	s.cgoKey = cgoKey
+// GoKey joins the keys of Go's compile cache. The zero value adds nothing.
+type GoKey struct {
+	// Digest joins those of what cgo compiles, and those of assembly too if Assembly is set.
+	Digest   string
+	Assembly bool
+}
+
+// Reset gives the next commands a new machine.
+func (s *Sandbox) Reset(ctx context.Context, goKey GoKey) error {
+	s.goKey = goKey
 	if err := errors.Join(s.Clear(), os.Mkdir(s.root+"/tmp", 0o777)); err != nil || s.Backend == External {
 		return err
 	}

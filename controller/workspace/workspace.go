@@ -35,8 +35,8 @@ type Workspace struct {
 	installed bool
 	// hasStandIn is set while the repository that commands get fits the content.
 	hasStandIn bool
-	// usesCgo is nil until the base has been searched.
-	usesCgo *bool
+	// includers lists the base's cgo files, and its assembly that includes from another directory. It is nil until they are looked for.
+	includers *[]string
 }
 
 // Find returns the workspace that an earlier invocation left in home, to look at only.
@@ -97,11 +97,11 @@ func (w *Workspace) ForChecks(ctx context.Context, patch Patch) (content *audit.
 	if err := w.apply(ctx, patch); err != nil {
 		return nil, nil, err
 	}
-	cgoKey, err := w.cgoKey(ctx)
+	goKey, err := w.goKey(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := errors.Join(w.Sandbox.Reset(ctx, cgoKey), w.Seal(ctx)); err != nil {
+	if err := errors.Join(w.Sandbox.Reset(ctx, goKey), w.Seal(ctx)); err != nil {
 		return nil, nil, err
 	}
 	w.clean = true

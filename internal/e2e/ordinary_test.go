@@ -262,6 +262,21 @@ func TestChangedInputOfCgoIsCompiled(t *testing.T) {
 	r.run().stopped(fault.VerifyFailed, 1)
 }
 
+func TestChangedHeaderOfAssemblyIsCompiled(t *testing.T) {
+	r := onNewest(t)
+	r.goProject()
+	r.commit(files{
+		"src/value.h":  "#define VALUE 1\n",
+		"lib/value.s":  "#include \"textflag.h\"\n#include \"../src/value.h\"\nDATA ·Value+0(SB)/8, $VALUE\nGLOBL ·Value(SB), NOPTR, $8\n",
+		"lib/value.go": "package lib\n\nvar Value int64\n",
+		"tool/main.go": "package main\n\nimport \"example.com/app/lib\"\n\nfunc main() { println(lib.Value) }\n",
+	})
+	require.Equal(r, "1", r.sh("go run ./tool 2>&1"))
+	r.task.Verify = commands("go run ./tool")
+	r.model.does("sed -i s/1/2/ src/value.h")
+	require.Equal(r, "2\n", r.read(r.run().ready().Verification[0].Log))
+}
+
 func TestCgoForAnotherSystemLeavesTheCacheWarm(t *testing.T) {
 	r := onNewest(t)
 	r.commit(files{"go.mod": "module m\n", "m_windows.go": "package m\n\nimport \"C\"\n", "m_windows.c": "", "vendor/v/v.go": "package v\n\nimport \"C\"\n"})

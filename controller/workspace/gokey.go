@@ -9,10 +9,14 @@ import (
 	"runtime"
 	"slices"
 
+	"litectrl/controller/sandbox"
 	"litectrl/internal/git"
 )
 
-const importsC = `^[[:space:]]*(import[[:space:](]*)?"C"[[:space:])]*(/[/*].*)?$`
+const (
+	importsC     = `^[[:space:]]*(import[[:space:](]*)?"C"[[:space:])]*(/[/*].*)?$`
+	includesPath = `^#include[[:space:]]+"[^"]*/`
+)
 
 var cExtensions = []string{".h", ".hh", ".hpp", ".hxx", ".inc", ".c", ".cc", ".cpp", ".cxx"}
 
@@ -24,22 +28,22 @@ func forAnotherSystem(name string) bool {
 	return match != nil && match[1] != runtime.GOOS
 }
 
-// cgoKey stands for the files of a Go project that cgo may read, or is "". Go's compile cache misses a change
-// outside the package, so this joins its keys. In a project that uses cgo itself, any file may be the source
+// goKey stands for the files of a Go project that cgo or the assembler may read. Go's compile cache
+// misses a change outside the package. In a project that has such code itself, any file may be the source
 // of a header or a library. In another, only C files count, which the cgo of a dependency may include.
-func (w *Workspace) cgoKey(ctx context.Context) (string, error) {
+func (w *Workspace) goKey(ctx context.Context) (key sandbox.GoKey, err error) {
 	if !slices.ContainsFunc(w.Base.Entries, func(entry git.Entry) bool { return path.Base(entry.Path) == "go.mod" }) {
-		return "", nil
+		return key, nil
 	}
-	if w.usesCgo == nil {
-		found, err := w.Grep(ctx, importsC, ":(glob)**/*.go", ":(glob,exclude)**/vendor/**", ":(glob,exclude)**/testdata/**")
+	if w.includers == nil {
+		found, err := w.Grep(ctx, importsC+"|"+includesPath, ":(glob)**/*.go", ":(glob)**/*.s", ":(glob,exclude)**/vendor/**", ":(glob,exclude)**/testdata/**")
 		if err != nil {
-			return "", err
+			return key, err
 		}
-		w.usesCgo = new(len(slices.DeleteFunc(found, forAnotherSystem)) > 0)
+		w.includers = new(slices.DeleteFunc(found, forAnotherSystem))
 	}
 	counts := func(name string) bool {
-		return *w.usesCgo || slices.Contains(cExtensions, path.Ext(name)) && !forAnotherSystem(name)
+		return len(*w.includers) > 0 || slices.Contains(cExtensions, path.Ext(name)) && !forAnotherSystem(name)
 	}
 	var inputs []byte
 	for _, entry := range w.Base.Entries {
@@ -50,8 +54,9 @@ func (w *Workspace) cgoKey(ctx context.Context) (string, error) {
 	if slices.ContainsFunc(w.content.Paths(), counts) {
 		inputs = append(inputs, w.patch.SHA256...)
 	}
-	if inputs == nil {
-		return "", nil
+	if inputs != nil {
+		key.Digest = fmt.Sprintf("h%.8x", sha256.Sum256(inputs))
 	}
-	return fmt.Sprintf("h%.8x", sha256.Sum256(inputs)), nil
+	key.Assembly = slices.ContainsFunc(*w.includers, func(name string) bool { return path.Ext(name) == ".s" })
+	return key, nil
 }
